@@ -31,6 +31,7 @@ _VARIABLES = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
 }
 _NOT_THE_ARMS_DOING = ("error", "interrupted", "max_budget")
+_LOG_PAGES = 9
 _LOG_LINES = 10  # about the most that one output may take, so that none is cut
 
 
@@ -51,7 +52,7 @@ async def run(task: Task, arm: Arm, model: Model, folder: Path, logs: Path, max_
                 summary_alone.install(agent.loop)
             for number, message in enumerate(task.messages):
                 if number:
-                    await _look_at_a_log(agent, home, number, pages=3 if task.small else 7)
+                    await _look_at_a_log(agent, home, number)
                 result = await agent.send(message, literal=True)
                 endings.append(result.ending)
                 if result.ending in _NOT_THE_ARMS_DOING:
@@ -65,13 +66,13 @@ async def run(task: Task, arm: Arm, model: Model, folder: Path, logs: Path, max_
     return Outcome(graded, tuple(endings), tally.charge, seconds, stopped, **tally.counts)
 
 
-async def _look_at_a_log(agent: Agent, home: Path, seed: int, *, pages: int) -> None:
+async def _look_at_a_log(agent: Agent, home: Path, seed: int) -> None:
     """Stands for the output that fills a long session, so that even the tersest model is compacted."""
     pick = random.Random(seed).choice
     jobs = ("nightly backup", "search index refresh", "thumbnail sweep", "mail digest", "cache warm-up")
     ends = ("finished with nothing to report", "was skipped, as nothing had changed", "finished on time")
     places = ("the staging cluster", "the spare build machine", "the office server")
-    for _ in range(pages):
+    for _ in range(_LOG_PAGES):
         lines = (f"info: the {pick(jobs)} on {pick(places)} {pick(ends)}\n" for _ in range(_LOG_LINES))
         (home / "jobs.log").write_text("".join(lines))
         await agent.shell("tail ~/jobs.log")

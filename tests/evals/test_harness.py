@@ -178,14 +178,14 @@ def test_a_run_gets_nothing_of_the_users_own(evaluate, server, home):
     assert not any("riddles" in each.text or each.model == "claude-other" for each in server.requests)
 
 
-@pytest.mark.parametrize(("name", "least"), [("greetings", 1), ("migrations", 3)])
-def test_even_the_tersest_solution_is_compacted(name, least, evaluate, server, path):
+@pytest.mark.parametrize("name", ["greetings", "migrations"])
+def test_even_the_tersest_solution_is_compacted_three_times(name, evaluate, server, path):
     server.summariser = say(f"{SUMMARY} " * 20)
     server.script(*solving(TASKS[name]), error(400, "One arm is enough."))
     evaluate("--task", name)
     outcome = results.read(path)[0].outcome
     assert outcome.grade.solved
-    assert outcome.compactions >= least
+    assert outcome.compactions >= 3
 
 
 def test_nothing_is_sent_where_the_user_has_chosen_a_cloud_that_clew_lacks(evaluate, server):
