@@ -1,4 +1,4 @@
-"""Every test runs in a temporary home and project, with an environment built from scratch."""
+"""Every test runs in a temporary home and project, offline, with an environment built from scratch."""
 
 import os
 import signal
@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from support import environment
+from support import environment, network
 from support.command import Command
 from support.server import Server
+
+DOWNLOADING_MARKERS = ("hub", "packaging", "published")
 
 
 def pytest_configure(config):
@@ -41,10 +43,14 @@ def project(scratch):
 @pytest.fixture(autouse=True)
 def isolated(request, home, project, monkeypatch):
     variables = environment.from_scratch(home)
+    variables["OLLAMA_HOST"] = environment.dead_url()  # the developer's own may be at the default address
     if request.node.get_closest_marker("hub"):
         variables |= environment.for_hub()
     if request.node.get_closest_marker("packaging"):
         variables |= environment.for_pip()
+    if not any(map(request.node.get_closest_marker, DOWNLOADING_MARKERS)):
+        variables |= network.proxy_variables()
+        network.guard_sockets(monkeypatch)
     original = dict(os.environ)
     os.environ.clear()
     os.environ.update(variables)
@@ -53,6 +59,8 @@ def isolated(request, home, project, monkeypatch):
     monkeypatch.undo()  # now, or it would put this test's variables back after the original ones
     os.environ.clear()
     os.environ.update(original)
+    if attempts := network.take_attempts():
+        pytest.fail(f"The test tried to leave this machine: {attempts}", pytrace=False)
 
 
 @pytest.fixture

@@ -13,12 +13,12 @@ from clew.providers.errors import ProviderError
 from support.gateways import Gateway
 from support.server import poses
 
-HOST = "127.1"  # loopback, under a name that a proxy is not bypassed for
+HOST = "127.1"  # loopback, under a name that a proxy is bypassed for only if NO_PROXY has it
 
 
 @pytest.fixture
 def authority(scratch, env):
-    env["CLAUDE_CODE_MAX_RETRIES"] = "0"
+    env.update(CLAUDE_CODE_MAX_RETRIES="0", NO_PROXY=HOST)
     made = trustme.CA()
     made.cert_pem.write_to_path(scratch / "ca.pem")
     return made
@@ -58,7 +58,7 @@ def test_a_proxy_carries_discovery_and_requests_and_sees_no_key(
         serving(authority) if scheme == "https" else None,
     )
     with Gateway(gateway.port, tls, password) as proxy:
-        env["NODE_EXTRA_CA_CERTS"] = str(scratch / "ca.pem")
+        env.update(NODE_EXTRA_CA_CERTS=str(scratch / "ca.pem"), NO_PROXY="")
         env["HTTPS_PROXY"] = f"{scheme}://me:mistyped@127.0.0.1:{proxy.port}"
         with pytest.raises(ProviderError, match=r"407.*check HTTPS_PROXY") as refused:
             ask(base_url=gateway.url)

@@ -245,7 +245,7 @@ def test_a_redirect_to_another_host_or_port_is_only_reported(site, other_site, f
 
 
 def test_a_redirect_may_step_up_to_https_but_not_down(site, secure_site, env, fetch, refusal):
-    env.update(ALL_PROXY=site.url, SSL_CERT_FILE=str(secure_site.certificate))
+    env.update(HTTP_PROXY=site.url, HTTPS_PROXY=site.url, SSL_CERT_FILE=str(secure_site.certificate))
     refusal(site.redirect("http://example.test/", "https://example.test/"))
     assert site.requests[-1].target == "example.test:443"
     assert "another site" in fetch(secure_site.redirect("/", secure_site.url.replace("https", "http")))
