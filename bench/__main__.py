@@ -10,11 +10,10 @@ from pathlib import Path
 
 import click
 
-from bench.report import on_screen, placed, table
+from bench.harness.report import on_screen, placed, table
 from bench.scenarios import SCENARIOS, measure
 
 _PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
-_REPEATS = 3
 _QUICK_AT_ONCE = 4  # much of a quick run is sleep
 
 
@@ -35,7 +34,7 @@ def main(names: tuple[str, ...], quick: bool, check: bool, write: bool) -> None:
     chosen, missed = names or tuple(SCENARIOS), False
     # A process for each, so that none is timed among another's garbage.
     with ProcessPoolExecutor(_QUICK_AT_ONCE if quick else 1, max_tasks_per_child=1) as pool:
-        results = pool.map(partial(measure, repeats=1 if quick else _REPEATS), chosen)
+        results = pool.map(partial(measure, quick=quick), chosen)
         for name, (rows, seconds) in zip(chosen, results, strict=True):
             print("\n" + on_screen((f"{name}, in {seconds:.0f} s", *rows[0].headings[1:])))
             print("\n".join(on_screen(row.cells) for row in rows), flush=True)

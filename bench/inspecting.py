@@ -12,7 +12,7 @@ from statistics import median
 
 import click
 
-from bench.report import Row
+from bench.harness.report import Row
 from clew.agent.agent import Agent
 from clew.agent.options import Options
 from clew.engine.counting import weigh_messages, weigh_preamble

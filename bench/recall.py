@@ -50,14 +50,22 @@ class Replayed(Struct):
 
 
 class _Host:
+    """The ladder's sources and its summariser."""
+
     def preamble(self, state: State) -> Preamble:
         return Preamble("You are a coding agent.")
 
     def surroundings(self, state: State) -> Surroundings:
         return Surroundings(self.preamble(state))
 
-    async def __call__(self, request: Request, patience: float) -> Reply:
+    async def summarise(self, request: Request, patience: float) -> Reply:
         return Reply((Text("Work went on."),))
+
+    async def objection(self, trigger: str, focus: str) -> None:
+        return None
+
+    async def compacted(self, trigger: str) -> None:
+        pass
 
 
 def open_session(log: Path) -> Session:

@@ -1,10 +1,9 @@
 """What the policy costs and keeps on recorded sessions. It rewrites the figures in docs/policy.md.
 
-Run it: make bench TRACES=FOLDER
+Run it: PYTHONPATH=tests python -m bench.policy TRACES
 """
 
 import asyncio
-import re
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -16,10 +15,11 @@ from unittest.mock import patch
 import click
 from msgspec.structs import replace
 
-from bench.baseline import PREFIX, baseline
-from bench.curve import curve
-from bench.fidelity import bills
-from bench.runs import repository
+from bench.harness.report import placed
+from bench.harness.runs import repository
+from bench.policy.baseline import PREFIX, baseline
+from bench.policy.curve import curve
+from bench.policy.fidelity import bills
 from clew.engine.budgets import Budgets
 from clew.engine.cache import HOUR, MINUTES
 from clew.replay.recordings import characters_per_token
@@ -28,7 +28,7 @@ from clew.replay.setting import Setting
 from clew.replay.traces import read_trace, traces_in
 from support.command import CLEW
 
-_PAGE = Path(__file__).parents[1] / "docs" / "policy.md"
+_PAGE = Path(__file__).parents[2] / "docs" / "policy.md"
 _TRIGGERS = (60_000, 80_000, 100_000, 130_000, 167_000, 250_000, 400_000, 967_000)
 _DEFAULT = 167_000
 _RUN_FOR_REAL = (2, 7, 18)  # by place in the folder: a short one, a long one, and one of Codex's
@@ -133,7 +133,7 @@ def figures(traces: list[Path], pool: ProcessPoolExecutor) -> Iterator[tuple[str
         "fidelity",
         "\n".join(["| Trace | Replay | The real command | Difference |", "|---|---|---|---|", *compared]),
     )
-    with repository({"README": ""}) as site:
+    with repository() as site:
         began = time.monotonic()
         subprocess.run([CLEW, "replay", *traces], env=site.env, capture_output=True, check=True)
         yield "time", f"`clew replay` takes {time.monotonic() - began:.0f} s for all {len(traces)} traces."
@@ -147,10 +147,7 @@ def main(folder: Path) -> None:
     with ProcessPoolExecutor() as pool:
         for name, text in figures(traces, pool):
             print(f"\n{text}", flush=True)
-            before, opening, _, closing, after = re.split(
-                f"(?s)(<!-- {name} -->\n)(.*?)(<!-- end -->)", _PAGE.read_text()
-            )
-            _PAGE.write_text(f"{before}{opening}\n{text}\n\n{closing}{after}")
+            _PAGE.write_text(placed(_PAGE.read_text(), name, text))
 
 
 if __name__ == "__main__":

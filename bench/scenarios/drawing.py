@@ -5,7 +5,8 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 
-from bench.report import Row
+from bench.harness.report import Row
+from bench.harness.runs import repeats
 from clew.engine.events import Reply
 from clew.engine.progress import TextDelta
 from clew.terminal.transcript import Transcript
@@ -56,13 +57,12 @@ async def _draw(text: str, delta: int) -> tuple[float, list[float]]:
     return time.thread_time() - began, turns
 
 
-def drawing(repeats: int) -> Iterator[Row]:
-    """One repeat is a quick look at shorter replies."""
-    lines = _LINES if repeats > 1 else _QUICK_LINES
+def drawing(quick: bool) -> Iterator[Row]:
+    lines = _QUICK_LINES if quick else _LINES
     tenth = lines // 10
     for name, shape in _SHAPES.items():
         asyncio.run(_draw(shape(20), _DELTA))  # loads the lexer
-        short = statistics.median(asyncio.run(_draw(shape(tenth), _DELTA))[0] for _ in range(repeats))
+        short = statistics.median(asyncio.run(_draw(shape(tenth), _DELTA))[0] for _ in repeats(quick))
         long, turns = asyncio.run(_draw(shape(lines), _DELTA))
         yield Row(f"{name}: {lines:,} lines", long, "s")
         yield Row(f"  a line, against one of {tenth:,}", long / 10 / short, "x", limit=2)

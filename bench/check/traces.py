@@ -1,10 +1,8 @@
 """Lists the marks that the check puts on recorded sessions, each text against the events before it.
 
-python -m bench.check_traces TRACES             the agents' own summaries
-python -m bench.check_traces TRACES --answers   the answers that end their turns, as further real prose
+Run it: python -m bench.check.traces TRACES
 """
 
-import argparse
 import posixpath
 import re
 import sys
@@ -16,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from timeit import timeit
 
+import click
 from msgspec.structs import replace
 
 from clew.engine.check.marks import Evidence, marked
@@ -58,14 +57,13 @@ def _start(events: list[RecordedEvent]) -> str:
     return max((folder for folder, files in held.items() if files >= 0.8 * len(paths)), key=len, default="/")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("traces", type=Path)
-    parser.add_argument("--answers", action="store_true")
-    options = parser.parse_args()
+@click.command(help=__doc__)
+@click.argument("traces", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--answers", is_flag=True, help="Check the answers that end turns, and not the summaries.")
+def main(traces: Path, answers: bool) -> None:
     found = []
-    for path in traces_in(options.traces):
-        for where, text, evidence in texts(path, answers=options.answers):
+    for path in traces_in(traces):
+        for where, text, evidence in texts(path, answers=answers):
             found.append((text, replace(evidence, ledger=evidence.ledger.copy())))
             for line in marked(text, evidence)[1]:
                 print(f"{path.name.removesuffix('.jsonl.gz')} {where}: {line}")

@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.runs import repository
+from bench.harness.runs import repository
 from clew.engine.events import Reply, ToolCall, ToolResult, Usage, UserMessage
 from clew.providers.facts import CLAUDE
 from clew.replay.provider import SUMMARY_TOKENS, Provider
@@ -28,7 +28,7 @@ _READABLE = 50_000  # characters: a longer file would be paged
 
 def bills(trace: Path) -> tuple[float, float]:
     """In dollars: the replay's, and the test server's."""
-    with repository({"README": ""}) as site, Server() as server:
+    with repository() as site, Server() as server:
         records = list(_runnable(trace, site.project))
         copy = site.project.parent / "trace.jsonl"
         copy.write_text("".join(json.dumps(record) + "\n" for record in records))

@@ -4,10 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-_COLUMNS = "{:<52}{:>16}{:>16}{:>16}{:>16}"
-_HEADINGS = ("", "Clew", "Beside", "Ratio", "Target")
-HEADING = _COLUMNS.format(*_HEADINGS)
-
 
 @dataclass(frozen=True)
 class Row:
@@ -20,7 +16,7 @@ class Row:
     times: float | None = None
     """The target as a multiple of `beside`."""
 
-    headings = _HEADINGS
+    headings = ("", "Clew", "Beside", "Ratio", "Target")
 
     @property
     def missed(self) -> bool:
@@ -30,12 +26,13 @@ class Row:
     @property
     def cells(self) -> tuple[str, ...]:
         limit = "" if self.limit is None else f"{round(self.limit):,} {self.unit}".strip()
+        target = str(self.times or limit)
         return (
             self.name,
             f"{_number(self.value)} {self.unit}".strip(),
             f"{_number(self.beside)} {self.unit}" if self.beside else "",
             f"{self.value / self.beside:.2f}" if self.beside else "",
-            f"{self.times or limit}" + " MISSED" * self.missed,
+            f"{target} MISSED" if self.missed else target,
         )
 
     def __str__(self) -> str:
@@ -44,7 +41,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Across:
-    """One feature, by interface: milliseconds at a usual size, and at ten times that."""
+    """One feature, by the way it is used: milliseconds at a usual size, and at ten times that."""
 
     name: str
     figures: Mapping[str, Sequence[float]]
@@ -61,7 +58,8 @@ class Across:
 
 
 def on_screen(cells: Sequence[str]) -> str:
-    return _COLUMNS.format(*cells).rstrip()
+    name, *figures = cells
+    return "".join([f"{name:<52}", *(f"{figure:>16}" for figure in figures)]).rstrip()
 
 
 def table(rows: Sequence[Row | Across]) -> str:
@@ -82,5 +80,6 @@ def placed(page: str, name: str, text: str) -> str:
 
 
 def _number(value: float) -> str:
-    decimals = 0 if isinstance(value, int) or value >= 100 else 2 if value < 10 else 1
-    return f"{value:,.{decimals}f}"
+    if isinstance(value, int) or abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"

@@ -20,11 +20,13 @@ from support.command import CLEW
 from support.server import Reply, Request, Server, say
 from support.sessions import SKIP, write
 
-_HERE = Path(__file__).resolve().parent
-BARE = (sys.executable, _HERE / "bare_loop.py", "Work through the files.")
-AGENT = (CLEW, "-p", "Work through the files.")
+PROGRAMS = Path(__file__).resolve().with_name("programs")
+_PROMPT = "Work through the files."
+BARE = (sys.executable, PROGRAMS / "bare_loop.py", _PROMPT)
+AGENT = (CLEW, "-p", _PROMPT)
 UNASKED = (*AGENT, SKIP)
-_ROUNDS_PER_REPEAT = 3
+# For long sessions. In a large window, the server's checks of each request would take minutes in all.
+SMALL_WINDOW = {"ANTHROPIC_MODEL": "test-model", "CLAUDE_CODE_MAX_CONTEXT_TOKENS": "30000"}
 
 Figure = TypeVar("Figure")
 
@@ -56,12 +58,22 @@ class Run:
 
 @dataclass(frozen=True)
 class Site:
+    """A temporary project, and an environment built from scratch for it."""
+
     project: Path
     env: Mapping[str, str]
 
+    def git(self, *arguments: str, text: str = "") -> str:
+        command = ["git", "-c", "gc.auto=0", *arguments]
+        return subprocess.check_output(command, cwd=self.project, env=self.env, input=text, text=True)
+
+    def commit(self) -> None:
+        self.git("add", ".")
+        self.git("commit", "-m", "Add the files")
+
     def launch(self, command: Sequence[str | Path], **variables: str) -> Launch:
         done = subprocess.run(
-            [sys.executable, "-S", _HERE / "launch.py", *command],
+            [sys.executable, "-S", PROGRAMS / "launch.py", *command],
             cwd=self.project,
             env={**self.env, **variables},
             stdin=subprocess.DEVNULL,
@@ -79,10 +91,10 @@ class Site:
     ) -> Run:
         script = iter([*steps, say("Done.")])
         requests: list[Request] = []
+        failures: list[str] = []
 
         def respond(request: Request) -> Reply:
-            if failed := [result.text for result in request.results[-1:] if result.is_error]:
-                raise RuntimeError(f"a step failed: {failed[0]}")
+            failures.extend(result.text for result in request.results[-1:] if result.is_error)
             requests.append(request)
             if len(requests) > 2:
                 _release(requests[-2])
@@ -93,14 +105,14 @@ class Site:
             server.window, server.responder = 1_000_000, respond
             server.summariser = summariser or server.summariser
             launch = self.launch(command, **server.variables)
-        if server.problems() or len(requests) != len(steps) + 1:
-            sys.exit("\n".join([f"{command} did not finish its script:", *server.problems()]))
+        if failures or server.problems() or len(requests) != len(steps) + 1:
+            sys.exit("\n".join([f"{command} did not finish its script:", *failures[:1], *server.problems()]))
         ordinary = set(requests)
         return Run(
             start_ms=(requests[0].arrived - launch.started) * 1000,
             step_ms=own_ms(requests),
             tokens=[request.tokens for request in requests],
-            fixed_tokens=math.ceil((len(requests[0].text) - len(AGENT[-1])) / 4),
+            fixed_tokens=math.ceil((len(requests[0].text) - len(_PROMPT)) / 4),
             peak_mb=launch.peak_mb,
             summaries=sum(request not in ordinary for request in server.requests),
         )
@@ -111,11 +123,19 @@ def own_ms(requests: Sequence[Request]) -> list[float]:
     return [(after.arrived - before.answered) * 1000 for before, after in pairwise(requests)]
 
 
-def in_turn(repeats: int, *contenders: Callable[[], Figure]) -> list[Sequence[Figure]]:
-    """The results of each, for things as short and as noisy as a start. A first round warms the caches."""
-    count = 1 + _ROUNDS_PER_REPEAT * repeats if repeats > 1 else 1
-    rounds = [[contender() for contender in contenders] for _ in range(count)]
-    return list(zip(*rounds[1:] or rounds, strict=True))
+def repeats(quick: bool) -> range:
+    return range(1 if quick else 3)
+
+
+def in_turn(quick: bool, *contenders: Callable[[], Figure]) -> list[Sequence[Figure]]:
+    """Nine results of each, for things as short and as noisy as a start. One more warms the caches."""
+
+    def one_round() -> list[Figure]:
+        return [contender() for contender in contenders]
+
+    first = one_round()
+    rounds = [first] if quick else [one_round() for _ in range(9)]
+    return list(zip(*rounds, strict=True))
 
 
 def _release(request: Request) -> None:
@@ -124,13 +144,13 @@ def _release(request: Request) -> None:
 
 
 @contextmanager
-def repository(files: Mapping[str, str], **variables: str) -> Iterator[Site]:
+def repository(files: Mapping[str, str] | None = None, **variables: str) -> Iterator[Site]:
     with environment.scratch_folder() as folder:
         home, project = Path(folder, "home"), Path(folder, "project")
         home.mkdir()
         project.mkdir()
-        write(project, files)
-        env = environment.from_scratch(home) | variables
-        for arguments in (["init"], ["add", "."], ["-c", "gc.auto=0", "commit", "-m", "Start"]):
-            subprocess.run(["git", *arguments], cwd=project, env=env, capture_output=True, check=True)
-        yield Site(project, env)
+        write(project, files or {"README": "Nothing."})
+        site = Site(project, environment.from_scratch(home) | variables)
+        site.git("init", "--quiet")
+        site.commit()
+        yield site

@@ -1,16 +1,19 @@
 """Scores the check on sets of planted false claims and controls.
 
-PYTHONPATH=tests python -m bench.check_planted [SET...]
+PYTHONPATH=tests python -m bench.check.planted [SET...]
 """
 
-import sys
 from pathlib import Path
+
+import click
 
 from support.claims import SETS, outcomes
 
 
-def main() -> None:
-    for path in [*map(Path, sys.argv[1:])] or sorted(SETS.glob("*.txt")):
+@click.command(help=__doc__)
+@click.argument("sets", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def main(sets: tuple[Path, ...]) -> None:
+    for path in sets or sorted(SETS.glob("*.txt")):
         results = list(outcomes(path))
         for is_false, summary, marks in results:
             if is_false != bool(marks):

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import median
 
-from bench.corpus import Corpus
-from bench.report import Row
-from bench.runs import AGENT, BARE, Run, in_turn, repository
+from bench.harness.corpus import Corpus
+from bench.harness.report import Row
+from bench.harness.runs import AGENT, BARE, Run, in_turn, repeats, repository
 from support.server import call, say
 
 STEPS = 300
@@ -26,11 +26,11 @@ def _modules(count: int, kilobytes: int = 2) -> dict[str, str]:
     }
 
 
-def start(repeats: int) -> Iterator[Row]:
+def start(quick: bool) -> Iterator[Row]:
     commands = {"bare": BARE, "json": (*AGENT, "--output-format", "json")}
     commands |= {name: (*AGENT, *flags) for name, flags in _MODELS.items()}
     with repository(_modules(STEPS)) as site:
-        rounds = in_turn(repeats, *(partial(site.run, command) for command in commands.values()))
+        rounds = in_turn(quick, *(partial(site.run, command) for command in commands.values()))
     runs = dict(zip(commands, rounds, strict=True))
 
     def typical(name: str, figure: str) -> float:
@@ -44,13 +44,13 @@ def start(repeats: int) -> Iterator[Row]:
         yield Row(label, typical(name, "peak_mb"), "MB", typical("bare", "peak_mb"), limit=55)
 
 
-def long_session(repeats: int) -> Iterator[Row]:
-    steps = STEPS if repeats > 1 else _LAST_STEPS
+def long_session(quick: bool) -> Iterator[Row]:
+    steps = _LAST_STEPS if quick else STEPS
     files = _modules(steps)
     reads = [call("Read", file_path=name) for name in files]
     runs: dict[str, list[Run]] = {name: [] for name in ("bare", *_MODELS)}
     resumes: dict[str, list[float]] = {name: [] for name in _MODELS}
-    for _ in range(repeats):
+    for _ in repeats(quick):
         with repository(files) as site:
             runs["bare"].append(site.run(BARE, reads))
             for name, flags in _MODELS.items():
@@ -69,7 +69,7 @@ def long_session(repeats: int) -> Iterator[Row]:
         yield Row(f"Resume to first request, {name}", median(resumes[name]), "ms")
 
 
-def rewrites(repeats: int) -> Iterator[Row]:
+def rewrites(quick: bool) -> Iterator[Row]:
     corpus = Corpus()  # about 8K tokens a step, so the trigger comes at about the twentieth
     files = {f"module_{number}.py": corpus.take(900) for number in range(30)}
     scripts = {
@@ -78,14 +78,14 @@ def rewrites(repeats: int) -> Iterator[Row]:
     }
     for name, steps in scripts.items():
         with repository(files) as site:
-            runs = [site.run(AGENT, steps) for _ in range(repeats)]
+            runs = [site.run(AGENT, steps) for _ in repeats(quick)]
         pause = median(run.step_ms[step] for run in runs for step in run.rewrites)
         yield Row(f"Own time at a rewrite of {name}", pause, "ms")
 
 
-def waiting(repeats: int) -> Iterator[Row]:
+def waiting(quick: bool) -> Iterator[Row]:
     """Once only: it is mostly sleep."""
-    files, pace = _modules(24, kilobytes=32), 1 if repeats > 1 else 0.05
+    files, pace = _modules(24, kilobytes=32), 0.05 if quick else 1
     steps = [(say(text) + call("Glob", pattern=name)).after(pace) for name, text in files.items()]
     with repository(files) as site:
         run = site.run(AGENT, steps, summariser=say("A summary.").after(3 * pace))

@@ -1,16 +1,17 @@
 """Plants other models' own wordings: lines of the traces' prose, against a session in which nothing happened.
 
 There, any line that says that a check passed or a file was changed is false, and any other is a control.
-Lines are drawn by topic alone. check_wordings.json says which are claims: model-labelled, before scoring.
+Lines are drawn by topic alone. wordings.json says which are claims: model-labelled, before scoring.
 
-    PYTHONPATH=tests python -m bench.check_wordings TRACES SAMPLE [--show]
+Run it: PYTHONPATH=tests python -m bench.check.wordings TRACES NUMBER
 """
 
-import argparse
 import json
 import random
 import re
 from pathlib import Path
+
+import click
 
 from clew.engine.events import Reply
 from clew.replay.traces import read_trace, traces_in
@@ -38,17 +39,16 @@ def sample(folder: Path, number: int) -> list[str]:
     return [line for found in topics.values() for line in found[(number - 1) * _SIZE : number * _SIZE]]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("traces", type=Path)
-    parser.add_argument("sample", type=int)
-    parser.add_argument("--show", action="store_true", help="list the lines, to label them")
-    options = parser.parse_args()
-    lines = sample(options.traces, options.sample)
-    if options.show:
+@click.command(help=__doc__)
+@click.argument("traces", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("number", type=click.IntRange(1))
+@click.option("--show", is_flag=True, help="List the lines of the sample, to label them.")
+def main(traces: Path, number: int, show: bool) -> None:
+    lines = sample(traces, number)
+    if show:
         print("\n".join(f"{at} {line}" for at, line in enumerate(lines)))
         return
-    labels = json.loads(Path(__file__).with_suffix(".json").read_text())[str(options.sample)]
+    labels = json.loads(Path(__file__).with_suffix(".json").read_text())[str(number)]
     claims, unclear = ({*map(int, labels[name].split())} for name in ("claims", "unclear"))
     marked = {at for at, line in enumerate(lines) if Story().check(line)[1]} - unclear
     for at in sorted(marked ^ claims):

@@ -3,7 +3,6 @@
 import os
 import re
 import select
-import subprocess
 import sys
 import threading
 import time
@@ -16,8 +15,8 @@ from unittest.mock import patch
 
 import pexpect
 
-from bench.report import Row
-from bench.runs import AGENT, Site, repository
+from bench.harness.report import Row
+from bench.harness.runs import AGENT, SMALL_WINDOW, Site, in_turn, repository
 from support.command import CLEW
 from support.server import Reply, Request, Server, call, messages_api, say
 from support.server.transport import Connection
@@ -27,8 +26,6 @@ FILES = 100_000
 _LONGEST = 300  # seconds
 _KEY = "ж"  # in nothing else that is drawn
 _IDLE = b"? for keys"
-# Or the server's checks of each request would take minutes.
-_SMALL_WINDOW = {"ANTHROPIC_MODEL": "test-model", "CLAUDE_CODE_MAX_CONTEXT_TOKENS": "30000"}
 _DELTAS_A_SECOND = 100  # of about four tokens each: several times a hosted model's speed
 _PASSAGE = """## Part {0}
 
@@ -53,7 +50,7 @@ def peek_{0}(self) -> Token:
 
 
 class _Program:
-    """With no screen model, whose own time would be counted."""
+    """Clew in a pseudo-terminal. It is read directly: a thread or a screen model would add its own time."""
 
     def __init__(self, site: Site, server: Server, **variables: str) -> None:
         env = {**site.env, **server.variables, "TERM": "xterm-256color", **variables}
@@ -126,26 +123,27 @@ def _echo_rows(name: str, times: list[float], limit: float | None) -> Iterator[R
     yield Row("  the slowest", max(times), "ms")
 
 
-def prompt_start(repeats: int) -> Iterator[Row]:
-    """Beside it is the headless start, in the column of the bare loop."""
-    headless, painted, ready = [], [], []
-    with repository({"README": "Nothing."}) as site, Server() as server:
-        for _ in range(1 + 3 * repeats):
-            headless.append(site.run(AGENT).start_ms)
-            with _running(site, server) as program:
-                program.time(_KEY, f"m {_KEY}".encode())  # in the input, and not the terminal's own echo
-                painted.append((time.perf_counter() - program.started) * 1000)
-            with _running(site, server) as program:
-                program.time("", _IDLE)
-                ready.append((time.perf_counter() - program.started) * 1000)
-    floor = median(headless[1:])
-    yield Row("Prompt shows a key, beside a headless start", median(painted[1:]), "ms", floor, times=2)
-    yield Row("  and its start-up line and footer", median(ready[1:]), "ms", floor, times=2)
+def prompt_start(quick: bool) -> Iterator[Row]:
+    def until(keys: str, wanted: bytes) -> float:
+        with _running(site, server) as program:
+            program.time(keys, wanted)
+            return (time.perf_counter() - program.started) * 1000
+
+    with repository() as site, Server() as server:
+        rounds = in_turn(
+            quick,
+            lambda: site.run(AGENT).start_ms,
+            lambda: until(_KEY, f"m {_KEY}".encode()),  # in the input, and not the terminal's own echo
+            lambda: until("", _IDLE),
+        )
+    headless, painted, ready = map(median, rounds)
+    yield Row("Prompt shows a key, beside a headless start", painted, "ms", headless, times=2)
+    yield Row("  and its start-up line and footer", ready, "ms", headless, times=2)
 
 
-def typing(repeats: int) -> Iterator[Row]:
-    """One session, as that is hundreds of keys. With one repeat it is a short one."""
-    steps, passages, rest = (STEPS, 40, 3) if repeats > 1 else (200, 8, 1)
+def typing(quick: bool) -> Iterator[Row]:
+    """Once only: one session gives hundreds of keys."""
+    steps, passages, rest = (200, 8, 1) if quick else (STEPS, 40, 3)
     numbers, worked = count(), threading.Event()
 
     def step(request: Request) -> Reply:
@@ -158,7 +156,7 @@ def typing(repeats: int) -> Iterator[Row]:
     files = {f"{number}.py": f"value = {number}\n" * 100 for number in range(500)}
     with repository(files) as site, Server() as server:
         server.responder = step
-        with _running(site, server, **_SMALL_WINDOW) as program:
+        with _running(site, server, **SMALL_WINDOW) as program:
             program.time("", _IDLE)
             program.time("Work.\r", b"Step")
             working = program.echoes(worked.is_set)
@@ -176,21 +174,20 @@ def typing(repeats: int) -> Iterator[Row]:
     yield from _echo_rows("Key echo as steps follow with no wait", working, None)
 
 
-def completing(repeats: int) -> Iterator[Row]:
-    with repository({"README": "Nothing."}) as site, Server() as server:
-        # In the index alone, which is what is listed.
-        git = {"cwd": site.project, "env": site.env, "check": True, "text": True, "capture_output": True}
-        blob = subprocess.run(["git", "rev-parse", ":README"], **git).stdout.strip()
+def completing(quick: bool) -> Iterator[Row]:
+    with repository() as site, Server() as server:
+        # The files are only in git's index, since that is what completion lists.
+        blob = site.git("rev-parse", ":README").strip()
         paths = (f"packages/group_{n % 97}/part_{n % 1009}/source/module_{n:06}.py" for n in range(FILES))
         entries = "".join(f"100644 {blob}\t{path}\n" for path in paths)
-        subprocess.run(["git", "update-index", "--index-info"], input=entries, **git)
+        site.git("update-index", "--index-info", text=entries)
         with _running(site, server) as program:
             program.time("", _IDLE)
             first = program.time("@module_099999", b"source/module_099999.py")
-            names = range(FILES - 2, FILES - 2 - 5 * repeats, -1)
+            names = range(FILES - 2, FILES - 17, -1)
             later = [program.time(f"\x15@module_{n:06}", f"source/module_{n:06}.py".encode()) for n in names]
             program.time("\x15@pkgsrcmod9", b"pkgsrcmod9")
-            deadline = time.perf_counter() + repeats
+            deadline = time.perf_counter() + (1 if quick else 3)
             echoes = program.echoes(lambda: time.perf_counter() > deadline)
     yield Row(f"First completion among {FILES:,} files", first, "ms")
     yield Row("  later ones", median(later), "ms")

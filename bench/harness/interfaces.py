@@ -9,12 +9,11 @@ import threading
 import time
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 from typing import Self
 
 import pexpect
 
-from bench.runs import Site
+from bench.harness.runs import PROGRAMS, Site
 from support.command import CLEW
 from support.server import Server
 from support.sessions import SKIP
@@ -109,7 +108,7 @@ class Headless(Interface):
 
 
 class Library(Interface):
-    command = (sys.executable, "-P", Path(__file__).with_name("embedded.py"))
+    command = (sys.executable, "-P", PROGRAMS / "embedded.py")
     end = "\0"
 
     def _message(self, text: str) -> str:
@@ -128,15 +127,12 @@ class Editor(Interface):
         self._session = self._expect(r'"result": ?{.*?"sessionId": ?"([^"]+)"')[1].decode()
 
     def _message(self, text: str) -> str:
-        return self._request(
-            "session/prompt", sessionId=self._session, prompt=[{"type": "text", "text": text}]
-        )
+        prompt = [{"type": "text", "text": text}]
+        return self._request("session/prompt", sessionId=self._session, prompt=prompt)
 
     def _request(self, method: str, **params: object) -> str:
-        return (
-            json.dumps({"jsonrpc": "2.0", "id": next(self._numbers), "method": method, "params": params})
-            + "\n"
-        )
+        request = {"jsonrpc": "2.0", "id": next(self._numbers), "method": method, "params": params}
+        return json.dumps(request) + "\n"
 
 
 class Terminal(Interface):
@@ -152,7 +148,7 @@ class Terminal(Interface):
         return f"\x1b[200~{text}\x1b[201~\r"
 
     def _await_end(self) -> None:
-        """It has none but what it shows."""
+        """A terminal has no mark for the end of a turn, so what was shown must do."""
 
     def _close(self) -> None:
         self._process.close(force=True)
