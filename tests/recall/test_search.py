@@ -8,7 +8,8 @@ import tracemalloc
 import pytest
 
 from clew.engine.counting import weigh
-from clew.engine.events import Notice, Pinned, Reply, SummaryWritten, Text
+from clew.engine.events import Media, Notice, Pinned, Reply, SummaryWritten, Text, ToolCall
+from clew.session.output import Output
 from clew.session.recall import RecallError, look_up
 from support.sessions import prose
 
@@ -22,6 +23,15 @@ def listed(answer):
 
 def lines(answer):
     return re.findall(r"(?m)^(e\d+@\d+): (.*)$", answer)
+
+
+def test_the_whole_of_a_long_output_is_searched_when_images_came_with_it(past):
+    (made,) = past.session.add_reply(Reply((ToolCall("call", "mcp__web__open", {}),))).calls
+    image = Media(f"{'0' * 32}.png", "a screenshot of the page", 800, 600, 40_000)
+    result = past.session.add_result(made.id, Output(f"{FILLER}zebra\n{FILLER}", media=(image,)), 10_000)
+
+    assert "zebra" not in result.text
+    assert listed(past.ask("zebra")) == [result.address]
 
 
 def test_every_kind_of_text_is_searched_and_named_for_who_wrote_it(past):

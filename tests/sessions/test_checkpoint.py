@@ -196,6 +196,9 @@ def test_after_30_compactions_the_handoff_is_bounded_and_the_words_and_ledger_ar
         (f"exit 1{n}", f"1{n}") for n in reversed(range(5))
     ]
     assert drift != "doubles" or "Goal: keep this." in last
+    if drift == "drops":  # what a later summary forgets is out of view, but not lost
+        assert "Fact 1." not in last
+        assert re.search(r"\[e\d+: summary.*\ne\d+@0: Fact 1\.", clew("recall", '"Fact 1."').stdout)
 
 
 def pins_after(server, clew):

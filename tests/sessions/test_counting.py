@@ -4,6 +4,7 @@ import pytest
 
 from support.server import call, say
 from support.sessions import MODELS, handoffs, logged, prose, talking, use_window, write
+from support.subagents import driving
 
 
 @pytest.mark.parametrize("wire", MODELS)
@@ -63,6 +64,22 @@ def test_the_count_is_made_afresh_after_a_compaction_and_a_resume(server, clew, 
     clew("-p", "--continue", "Now?")
 
     assert len(server.summaries) == len(handoffs(server)) == 1
+
+
+def test_the_count_is_made_afresh_after_a_rewind(server, env, project):
+    use_window(server, env, 32_000)
+    server.allow_rewrites()
+    server.script("Hello.", *talking(11, 2_000), "Done.", *talking(6, 2_000), "Done again.")
+
+    async def work(agent):
+        for message in ("Hi.", "Work.", "/rewind 2 conversation", "Work less."):
+            await agent.send(message)
+
+    driving(project, env, work)
+
+    assert max(request.tokens for request in server.requests) > 0.85 * 26_720  # of the trigger
+    assert "Work." not in server.requests[-1].user_texts
+    assert (server.steps_left, server.summaries) == (0, [])
 
 
 def test_the_trigger_that_is_shown_is_the_one_that_fires(server, clew, env):

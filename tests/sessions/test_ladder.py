@@ -17,6 +17,7 @@ from support.sessions import (
     use_window,
     write,
 )
+from support.subagents import driving
 
 
 @pytest.mark.parametrize("wire", MODELS)
@@ -278,3 +279,17 @@ def test_an_overflow_shrinks_the_window_for_the_rest_of_the_session(server, clew
     assert clew("-p", "Work.").stdout == "Done.\n"
     assert clew("-p", "--continue", "More.").stdout == "Done.\n"
     assert len(server.rejected) == 1
+
+
+def test_an_empty_summary_is_asked_for_again_before_work_goes_on_without_one(server, env, project):
+    answers = iter([empty(), think("Only reasoning."), say("The third attempt.")])
+    server.summariser = lambda _: next(answers)
+    server.script(*talking(3, 1_000), "Done.", "Noted.")
+
+    async def work(agent):
+        for message in ("Work.", "/compact", "Go on."):
+            await agent.send(message)
+
+    driving(project, env, work)
+
+    assert "The third attempt." in handoff_in(server.requests[-1])

@@ -30,3 +30,8 @@ def test_a_program_is_never_taken_from_a_relative_folder(project):
     (project / "git").touch(0o755)
     assert find_program("git", {"PATH": ".::../project"}) is None
     assert find_program("git", {"PATH": f".:{project}"}) == f"{project}/git"
+
+
+def test_a_folder_is_not_taken_for_a_program(project):
+    (project / "git").mkdir()
+    assert find_program("git", {"PATH": str(project)}) is None

@@ -1,12 +1,13 @@
 """Cuts text down to a budget. What is cut out is named where it stood, with its size and address."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 
 from clew.engine import markers
 from clew.engine.counting import Count
 
-BYTES_PER_TOKEN = 8  # at most, by `weigh`: no more than this many of either end can ever be shown
+BYTES_PER_TOKEN = 8  # the most that `weigh` allows, which bounds how much of an output need be held
 _HINTS = (b"error", b"fail", b"exception", b"fatal", b"panic", b"traceback", b"fault", b"not ok", b"denied")
 _ERROR = rb"(?i)(error|exception)\b|\b(fail(ed|ure)?|fatal|panic(ked)?|traceback|(seg)?fault|not ok|denied)\b"
 _NOT_AN_ERROR = rb" PASSED\b|\.\.\. ok$|\b(0|no) (errors?|fail)"
@@ -17,7 +18,7 @@ _MOST_ERRORS = 500
 
 
 def clip(text: str, limit: int, count: Count, marker: str) -> str:
-    """Prose: its beginning and end, around a marker."""
+    """Prose that is over `limit` tokens keeps its beginning and its end, with the marker between them."""
     if count(text) <= max(limit, count(marker)):
         return text
 
@@ -66,6 +67,11 @@ def leading_part(data: bytes, limit: int, count: Count) -> bytes:
 
     text = _largest(keeping, min(len(data), limit * BYTES_PER_TOKEN), limit, count)
     return text.encode(errors="surrogateescape")
+
+
+def first_of_latest(sizes: Sequence[int], limit: int) -> int:
+    """Where the longest run of final items begins whose sizes add up to no more than `limit`."""
+    return sum(total > limit for total in accumulate(reversed(sizes)))
 
 
 def _largest(render: Callable[[int], str], length: int, limit: int, count: Count) -> str:

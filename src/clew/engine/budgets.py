@@ -14,12 +14,15 @@ _REPLY_SHARE = 0.9  # of the room that is left, as the prompt's size is in part 
 
 
 class Budgets(Struct, frozen=True):
+    """trigger <= limit <= ceiling <= window. In a 200K window: 167K, 196K, 196K and 200K."""
+
     window: int
     ceiling: int
     """The largest request that leaves room for a minimal reply."""
     limit: int
     """From here on, work waits for the summary."""
     trigger: int
+    """From here on, the view is rewritten."""
     request: int
     """For the user's current message."""
     room: int
@@ -37,6 +40,7 @@ class Budgets(Struct, frozen=True):
         request: int,
         reprieve: int,
     ) -> "Budgets":
+        """`preamble` and `request` are the tokens that those now take. `reprieve` is the lowest trigger."""
         least_reply = min(capacity.max_output, max(256, min(4_000, window // 50)))
         ceiling = max(0, window - least_reply)
         request_limit = max(0, min(window // 4, (ceiling - preamble) // 2))
@@ -51,12 +55,12 @@ class Budgets(Struct, frozen=True):
         )
 
     def reply(self, prompt: int) -> int:
-        """Some servers refuse a request whose prompt and reply could pass the window together."""
+        """The output limit to send. Some servers refuse one that, with the prompt, could pass the window."""
         return max(1, min(self.max_output, self.window // 4, int((self.window - prompt) * _REPLY_SHARE)))
 
     @property
     def workable(self) -> bool:
-        # A message may take half of what the preamble leaves, so this holds whatever the user says.
+        """Whether the preamble leaves room to work. No message can take more than half of that room."""
         return self.request >= _LEAST_ROOM
 
     @property
@@ -66,18 +70,19 @@ class Budgets(Struct, frozen=True):
 
     @property
     def uncovered(self) -> int:
-        """The most that a summary, as it is written, may leave for the tail to carry."""
+        """How much history a new summary may leave out, for the tail to carry."""
         return self.room * 5 // 8
 
     @property
     def overtaken(self) -> int:
-        """How far work may have gone past a summary that is still used. Asking again would mean waiting."""
+        """How much work may come after a summary before another is needed, which would mean waiting."""
         return self.room + self.limit - self.trigger
 
     # On arrival.
 
     @property
     def output(self) -> int:
+        """For one result."""
         return min(10_000, self.room // 8)
 
     @property
@@ -92,7 +97,7 @@ class Budgets(Struct, frozen=True):
 
     @property
     def piped(self) -> int:
-        """Unlike the message that it comes with, it must leave room below the trigger."""
+        """For piped input. Unlike the message that it comes with, it must leave room below the trigger."""
         return self.room * 2 // 5
 
     # After a compaction, in the order in which they are served.
@@ -121,6 +126,7 @@ class Budgets(Struct, frozen=True):
 
     @property
     def in_use(self) -> int:
+        """For scoped instructions, skills and tool schemas."""
         return self.room // 4
 
     @property
@@ -130,6 +136,7 @@ class Budgets(Struct, frozen=True):
 
     @property
     def tail(self) -> int:
+        """For recent steps. A clearing spares this much of the latest output."""
         return min(10_000, self.room // 6)
 
     @property

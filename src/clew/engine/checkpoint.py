@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from clew.engine.compaction import checked
 from clew.engine.events import address
+from clew.engine.handoff import checked
 from clew.engine.ledger_text import changed_files, commands_run, running_jobs
 from clew.engine.state import State
 from clew.engine.summary import conclusions
@@ -39,15 +39,15 @@ def render_checkpoint(state: State, around: Surroundings) -> str:
         sections["Goal"] += [f"The user said ({address(said.id)}, {said.status}){asked}", *quoted, ""]
     sections["Changed"] += _bullets(changed_files(ledger, around, state.start))
     sections["Evidence"] += _bullets(commands_run(ledger, around, state.start))
-    sections["Open risks"] += _bullets([f"Not answered: {ledger.question}"] if ledger.question else [])
-    sections["Next"] += _in_hand(state, around)
+    if ledger.question:
+        sections["Open risks"] += _bullets([f"Not answered: {ledger.question}"])
+    sections["Next"] += _open_work(state, around)
     for name, lines in _by_section(summary.text).items():
         sections[name] += ["From the model's summary:", *lines, ""]
-    sections["Decisions"] += (
-        ["As you corrected the summary:", *summary.corrections] if summary.corrections else []
-    )
-    latest = [*summary.conclusions, *conclusions(state.view, _LATEST_TOKENS, state.meter.count)[-3:]]
-    sections["Next"] += ["The agent's latest remarks:", *_bullets(latest)] if latest else []
+    if summary.corrections:
+        sections["Decisions"] += ["As you corrected the summary:", *summary.corrections]
+    if latest := [*summary.conclusions, *conclusions(state.view, _LATEST_TOKENS, state.meter.count)[-3:]]:
+        sections["Next"] += ["The agent's latest remarks:", *_bullets(latest)]
     sections["Pinned"] += [f"{pin.text}\n" for pin in words.pins]
     sections["Pinned"] += _bullets(f"Forbidden: `{each.rule}`" for each in state.forbidden)
 
@@ -60,7 +60,7 @@ def render_checkpoint(state: State, around: Surroundings) -> str:
     return "\n\n".join(page) + "\n"
 
 
-def _in_hand(state: State, around: Surroundings) -> Iterator[str]:
+def _open_work(state: State, around: Surroundings) -> Iterator[str]:
     if around.plan:
         yield from (f"Plan: {around.plan}", "")
     if tasks := around.tasks:

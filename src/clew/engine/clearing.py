@@ -1,26 +1,28 @@
 """Old tool outputs become stubs: what each was, its outcome and its address. No model is involved."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeGuard
 
 from msgspec.structs import replace
 
 from clew.engine import markers
 from clew.engine.counting import Meter
-from clew.engine.events import Message, Notice, Reply, ToolCall, ToolResult
+from clew.engine.events import Message, Notice, Reply, ToolCall, ToolResult, calls_in
 from clew.engine.media import referenced
-from clew.engine.names import listed, names_in
+from clew.engine.names import listed
 from clew.engine.quoting import one_line, subject
 
-_WORTH_CLEARING = 400  # characters: below this a stub saves next to nothing. One without names is shorter
+_WORTH_CLEARING = 400  # characters: below this a stub saves next to nothing
 
 
 def stub(result: ToolResult, call: ToolCall, names: Sequence[str] = ()) -> ToolResult:
     if len(result.text) < _WORTH_CLEARING:
         return referenced(result)
     outcome = one_line(result.outcome, 100) or ("failed" if result.is_error else "succeeded")
-    what = f"output of {subject(call)}{', with images' * bool(result.media)}: {outcome}"
-    what += f". {listed(names)}" if names else ""
+    images = ", with images" if result.media else ""
+    what = f"output of {subject(call)}{images}: {outcome}"
+    if names:
+        what += f". {listed(names)}"
     return replace(result, text=markers.cleared(what, result.address), facts=(), media=())
 
 
@@ -37,14 +39,17 @@ def job_stub(result: Notice) -> Notice:
 
 
 def clear_outputs(
-    view: Sequence[Message], keep: int, meter: Meter, wanted: Collection[str] = (), start: str = ""
+    view: Sequence[Message],
+    keep: int,
+    meter: Meter,
+    wanted: Iterable[str],
+    names_in: Callable[[str], set[str]],
 ) -> list[Message]:
     """Keeps the newest `keep` tokens of output, and always that which the model has yet to see.
 
     Each of the `wanted` names stays in the stub of the latest output that held it.
     """
-    unplaced = set(wanted)
-    calls = {call.id: call for message in view if isinstance(message, Reply) for call in message.calls}
+    unplaced, calls = set(wanted), calls_in(view)
     cleared: list[Message] = []
     seen = False
     for message in reversed(view):
@@ -53,7 +58,7 @@ def clear_outputs(
             if keep >= 0:
                 keep -= meter.count_messages([message]) if message.media else meter.count(message.text)
             if keep < 0 and seen:
-                held = names_in(message.text, start) & unplaced if unplaced else set()
+                held = names_in(message.text) & unplaced if unplaced else set()
                 unplaced -= held
                 message = stub(message, calls[message.call_id], sorted(held))
         elif is_job_result(message):

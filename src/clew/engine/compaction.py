@@ -9,6 +9,7 @@ instructions in use, steps that the model has not seen, and only then older step
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.engine import markers
@@ -17,9 +18,10 @@ from clew.engine.budgets import Budgets
 from clew.engine.clearing import is_job_result
 from clew.engine.counting import Meter
 from clew.engine.events import Message, Notice, ToolResult, UserMessage, address
-from clew.engine.handoff import render_handoff
+from clew.engine.handoff import checked, render_handoff
+from clew.engine.ledger import Ledger
 from clew.engine.ledger_text import render_ledger
-from clew.engine.names import listed, otherwise_lost
+from clew.engine.names import Names, listed
 from clew.engine.quoting import escape, is_reply
 from clew.engine.reasoning import fit_for_rewrite
 from clew.engine.state import IN_USE_KINDS, State
@@ -34,81 +36,106 @@ _MARKS = 800  # tokens that the check may add to a summary
 _FIXED_WORDING = 280  # tokens of the handoff's own headings and guidance
 
 
+class _Kept(Struct, frozen=True):
+    """What outlasts a compaction, each part within its budget."""
+
+    words: Words
+    ledger: Ledger
+    ledger_text: str
+    summary: Summary
+    attached: list[Notice]
+    """What came with the request in progress, such as piped data."""
+    in_use: list[Notice]
+    """Instructions, skills and schemas, as they now are on disk. The most recently loaded first."""
+    left_out: list[str]
+    """The names of those that did not fit."""
+    files: list[Notice]
+    tail: list[Message]
+
+
 def compact(
     state: State, around: Surroundings, budgets: Budgets, *, rewrite_id: int, server_drops: bool
 ) -> tuple[State, str]:
-    """With the state's draft as the summary, if it has one. Also gives a line for the user."""
+    """The state after a compaction, and a line for the user. The summary is the state's draft, if any."""
+    kept = _choose(state, around, budgets, server_drops=server_drops)
+    handoff = Notice("handoff", _handoff(kept, state, around, last_event=rewrite_id - 1))
+    in_tail = {message.id for message in kept.tail}
+    view = [
+        *(replace(notice, id=rewrite_id) for notice in (*reversed(kept.in_use), handoff, *kept.files)),
+        *(notice for notice in kept.attached if notice.id not in in_tail),
+        *fit_for_rewrite(kept.tail, server_drops=server_drops),
+    ]
+    after = replace(
+        state, words=kept.words, ledger=kept.ledger, summary=kept.summary, compacted_at=rewrite_id, reprieve=0
+    )
+    return after.showing(around.preamble, view), _report(kept, state)
+
+
+def _choose(state: State, around: Surroundings, budgets: Budgets, *, server_drops: bool) -> _Kept:
+    """Shares out the space. The request has a budget of its own, so `used` never counts it."""
     meter, count = state.meter, state.meter.count
+
+    # The user's words and the ledger.
     words = state.words.within(budgets.words, budgets.request, count)
-    history = _history(state.view, words)
+    request, history = words.request, _history(state.view, words)
     ledger = state.ledger.carried(history, state.start)
     ledger_text = render_ledger(ledger, around, state.start, budgets.ledger, count)
-
-    # The request is outside every budget here, wherever it ends up.
-    request = words.request
     used = _FIXED_WORDING + count(ledger_text) + budgets.names
     used += sum(count(said.render()) for said in words.said if said is not request)
+
+    # Room is set aside for the summary, whose text depends on how much of the history the tail keeps.
     summary_limit = min(budgets.summary, budgets.needed - used)
-    used += summary_limit + (min(summary_limit // 2, _MARKS) if state.draft or state.summary.text else 0)
+    used += summary_limit
+    if state.draft or state.summary.text:
+        used += min(summary_limit // 2, _MARKS)
+
+    # What came with the request, and the instructions in use.
     attached = _attached_to(words.current, state.view, min(budgets.page, (budgets.needed - used) // 2), meter)
     used += meter.count_messages(attached)
-    carried_on = {notice.name for notice in attached}
-    reloaded = (section.as_notice() for section in around.in_use if section.name not in carried_on)
+    attached_names = {notice.name for notice in attached}
+    reloaded = (section.as_notice() for section in around.in_use if section.name not in attached_names)
     in_use = _within(reloaded, min(budgets.in_use, budgets.needed - used), meter)
     used += meter.count_messages(in_use)
+    loaded = attached_names | {notice.name for notice in in_use}
+    left_out = [name for kind in IN_USE_KINDS for name in state.told.get(kind, ()) if name not in loaded]
 
+    # Recent steps and working files. A short history must shrink too, or /compact would only add a handoff.
     def size(messages: Sequence[Message]) -> int:
         others = [message for message in messages if not request or message.id != request.id]
         return meter.count_messages(fit_for_rewrite(others, server_drops=server_drops))
 
-    # A short history must shrink too, or /compact would only add a handoff to it.
     optional = min(budgets.wanted - used, meter.count_messages(history) // 3)
     unsummarised = _history(state.view[state.draft.covers :], words) if state.draft else history
-    owed = _first_owed(history, unsummarised if state.draft else [])
-    wanted = min(budgets.tail, optional)
-    tail = choose_tail(history, owed, needed=budgets.needed - used, wanted=wanted, size=size)
+    owed = _first_unseen(history)
+    if state.draft and unsummarised:
+        owed = min(owed, unsummarised[0].id)
+    tail = choose_tail(
+        history, owed, needed=budgets.needed - used, wanted=min(budgets.tail, optional), size=size
+    )
     files = _working_files(around.files, tail, min(budgets.files, optional - size(tail)), budgets.file, meter)
     ledger.seen |= {file.seen.path: file.seen for file in files}
+    restored = [_as_notice(file) for file in files]
 
+    # The summary, and last the names that nothing else would hold.
     uncovered = unsummarised[: max(0, len(unsummarised) - len(tail))]
     summary = checked(summarise(state.summary, state.draft, uncovered, summary_limit, count), state, around)
-    loaded = carried_on | {notice.name for notice in in_use}
-    left_out = [name for kind in IN_USE_KINDS for name in state.told.get(kind, ()) if name not in loaded]
-    told = Notice("", "\n".join([words.render(), ledger_text, summary.render()]))
-    staying = [told, *in_use, *attached, *map(_as_notice, files), *tail]
-    names = otherwise_lost(ledger.names, staying, state.start, budgets.names, count)
-    ledger_text = f"{ledger_text}\n{listed(names)}".rstrip()
-    handoff = render_handoff(
-        [words.render(without=_speaking_for_themselves(tail)), ledger_text, summary.render()],
+    handoff = Notice("handoff", "\n".join([words.render(), ledger_text, summary.render()]))
+    staying = [handoff, *in_use, *attached, *restored, *tail]
+    if lost := Names(state.start).otherwise_lost(ledger.names, staying, budgets.names, count):
+        ledger_text += f"\n{listed(lost)}"
+    return _Kept(words, ledger, ledger_text, summary, attached, in_use, left_out, restored, tail)
+
+
+def _handoff(kept: _Kept, state: State, around: Surroundings, last_event: int) -> str:
+    return render_handoff(
+        [kept.words.render(without=_understood_in(kept.tail)), kept.ledger_text, kept.summary.render()],
+        last_event=last_event,
+        log_path=around.log_path,
         in_progress=state.is_working,
         unbegun=state.awaits_first_step,
-        through=rewrite_id - 1,
-        log_path=around.log_path,
-        left_out=left_out,
-        unseen=_unseen_results(history) if not _steps(tail) else [],
+        left_out=kept.left_out,
+        unseen=() if _steps(kept.tail) else _unseen_results(state.view),
     )
-
-    rebuilt = [*reversed(in_use), Notice("handoff", handoff), *map(_as_notice, files)]
-    view: list[Message] = [replace(notice, id=rewrite_id) for notice in rebuilt]
-    view += [notice for notice in attached if all(message.id != notice.id for message in tail)]
-    view += fit_for_rewrite(tail, server_drops=server_drops)
-    carried = replace(state, words=words, ledger=ledger, summary=summary, compacted_at=rewrite_id, reprieve=0)
-    carried.request_weight = words.request_weight
-    report = [
-        f"{_steps(history) - _steps(tail)} steps left the view",
-        _kept(carried, files, tail, summarised=state.draft is not None),
-        *_words_that_gave_way(state.words, words),
-        *([f"not restored: {', '.join(left_out)}"] if left_out else []),
-    ]
-    return carried.showing(around.preamble, view), "; ".join(report)
-
-
-def checked(summary: Summary, state: State, around: Surroundings) -> Summary:
-    """With a mark after each claim that the log contradicts."""
-    from clew.engine.check.marks import Evidence, marked  # kept out of the start-up
-
-    evidence = Evidence(state.ledger, around.git_changes, state.start, state.words, state.view)
-    return replace(summary, text=marked(summary.text, evidence)[0])
 
 
 def _history(view: Sequence[Message], words: Words) -> list[Message]:
@@ -123,21 +150,20 @@ def _history(view: Sequence[Message], words: Words) -> list[Message]:
     ]
 
 
-def _speaking_for_themselves(tail: Sequence[Message]) -> set[int]:
-    """An answer does so only after the call that asked for it."""
+def _understood_in(tail: Sequence[Message]) -> set[int]:
+    """The messages that the handoff need not repeat: all in the tail, but an answer whose question is not."""
     opening = takewhile(lambda message: not is_reply(message), tail)
     answers = {message.id for message in opening if isinstance(message, UserMessage) and message.asked}
     return {message.id for message in tail} - answers
 
 
-def _first_owed(history: Sequence[Message], unsummarised: Sequence[Message]) -> int:
-    """The first event that the model has not yet seen, or that came after its summary."""
-    unseen = next((message.id + 1 for message in reversed(history) if is_reply(message)), 0)
-    return min(unseen, unsummarised[0].id) if unsummarised else unseen
+def _first_unseen(history: Sequence[Message]) -> int:
+    """The id from which on the model has seen nothing."""
+    return next((message.id + 1 for message in reversed(history) if is_reply(message)), 0)
 
 
 def _unseen_results(history: Sequence[Message]) -> list[int]:
-    unseen = _first_owed(history, [])
+    unseen = _first_unseen(history)
     results = (message for message in history if isinstance(message, ToolResult) or is_job_result(message))
     return [result.id for result in results if result.id >= unseen]
 
@@ -145,11 +171,9 @@ def _unseen_results(history: Sequence[Message]) -> list[int]:
 def _attached_to(request: Said | None, view: Sequence[Message], limit: int, meter: Meter) -> list[Notice]:
     """What a request in progress is about stays in view with it, arguments and all."""
     notices = [each for each in view if request and each.id in request.attached and isinstance(each, Notice)]
+    share = limit // max(1, len(notices))
     return [
-        replace(
-            each,
-            text=clip(each.text, limit // len(notices), meter.count, markers.omitted("more", each.address)),
-        )
+        replace(each, text=clip(each.text, share, meter.count, markers.omitted("more", each.address)))
         for each in notices
     ]
 
@@ -167,6 +191,7 @@ def _within(notices: Iterable[Notice], limit: int, meter: Meter) -> list[Notice]
 def _working_files(
     files: Iterable[WorkingFile], tail: Sequence[Message], limit: int, each: int, meter: Meter
 ) -> list[WorkingFile]:
+    """Those that fit, of at most `each` tokens, and that the tail does not already show."""
     # A Read has one fact. An edit has two, and shows only a few lines.
     just_read = {
         message.facts[0] for message in tail if isinstance(message, ToolResult) and len(message.facts) == 1
@@ -191,12 +216,23 @@ def _steps(messages: Iterable[Message]) -> int:
     return sum(map(is_reply, messages))
 
 
-def _kept(state: State, files: Sequence[WorkingFile], tail: Sequence[Message], *, summarised: bool) -> str:
-    counts = {"message": len(state.words.said), "file": len(files), "recent step": _steps(tail)}
-    counts["running job"] = len(state.ledger.jobs)
-    things = [f"{number} {noun}{'s' * (number != 1)}" for noun, number in counts.items() if number]
-    summary = " and a summary" if summarised else ", with no new summary"
-    return f"kept {', '.join([*things, 'the ledger'])}{summary}"
+def _report(kept: _Kept, before: State) -> str:
+    counts = {
+        "message": len(kept.words.said),
+        "file": len(kept.files),
+        "recent step": _steps(kept.tail),
+        "running job": len(kept.ledger.jobs),
+    }
+    things = [f"{number} {noun}{'' if number == 1 else 's'}" for noun, number in counts.items() if number]
+    summary = " and a summary" if before.draft else ", with no new summary"
+    parts = [
+        f"{_steps(before.view) - _steps(kept.tail)} steps left the view",
+        f"kept {', '.join([*things, 'the ledger'])}{summary}",
+        *_words_that_gave_way(before.words, kept.words),
+    ]
+    if kept.left_out:
+        parts.append(f"not restored: {', '.join(kept.left_out)}")
+    return "; ".join(parts)
 
 
 def _words_that_gave_way(before: Words, after: Words) -> Iterator[str]:

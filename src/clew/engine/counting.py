@@ -26,11 +26,12 @@ _FIRST_SCALE = 1.25  # until something is measured, assume a tokenizer as dear a
 _FIRST_SCALE_WEIGHT = 1_000  # keeps a provider's fixed overhead on a small request from skewing the scale
 _LEAST_SCALE = 1.0  # cheap text so far promises nothing about the next output
 _MOST_SCALE = 4.0
-_ERROR = 0.15
+_ERROR = 0.15  # allowed for in an estimate
 _IMPLAUSIBLE = 0.2  # tokens per unit of weight that no tokenizer reaches: such usage is a placeholder
 
 
 def weigh(text: str) -> int:
+    """A token for every 4.2 letters, 2.6 bytes beyond ASCII or 8 spaces, and 0.7 for any other byte."""
     data = text.encode(errors="replace")
     rest = data.translate(None, _LETTERS)
     narrow = rest.translate(None, _NON_ASCII)
@@ -77,6 +78,7 @@ def _weigh_block(block: Block) -> int:
 
 class Meter(msgspec.Struct):
     scale: float = _FIRST_SCALE
+    """Tokens per unit of weight."""
     preamble_weight: int = 0
     weight: int = 0
     """Of the whole view, preamble included."""

@@ -16,9 +16,10 @@ from clew.engine.events import (
     ToolResult,
     UserMessage,
     address,
+    calls_in,
 )
 from clew.engine.facts import FileSeen
-from clew.engine.names import forgetting
+from clew.engine.names import Names
 from clew.engine.quoting import as_text, one_line, subject
 from clew.engine.state import PREAMBLE_KINDS, State
 
@@ -27,7 +28,7 @@ _LONGEST_ARGUMENT = 200  # characters: a path or a command stays, and a file's c
 
 def droppable(state: State) -> list[tuple[int, int, str]]:
     """The tokens, id and description of each item, largest first."""
-    calls = {call.id: call for message in state.view if isinstance(message, Reply) for call in message.calls}
+    calls = calls_in(state.view)
     items: dict[int, list[Message]] = {}
     for message in state.view:
         if _may_go(message) and message.id not in state.dropped:
@@ -40,7 +41,7 @@ def droppable(state: State) -> list[tuple[int, int, str]]:
 
 
 def dropped(state: State, events: Collection[int]) -> State:
-    """Not yet counted: the caller shows the view afresh."""
+    """With a stub in place of each of those events. The caller must count the view afresh."""
     view = [
         _gone(message) if message.id in events and _may_go(message) else message for message in state.view
     ]
@@ -48,18 +49,17 @@ def dropped(state: State, events: Collection[int]) -> State:
         replace(one, text=_marker("a message of the user's", one.id)) if one.id in events else one
         for one in state.words.said
     )
-    words = replace(state.words, said=said)
     results = (one for one in state.view if one.id in events and isinstance(one, ToolResult))
     files = {fact.path for result in results for fact in result.facts if isinstance(fact, FileSeen)}
-    gone = (one for one in state.view if one.id in events and _may_go(one))
-    ledger = replace(state.ledger.copy(), names=forgetting(state.ledger.names, gone, state.start))
+    # What the user removes must not come back in the handoff's list of names.
+    gone = Names(state.start).in_messages(one for one in state.view if one.id in events and _may_go(one))
+    names = {name: score for name, score in state.ledger.names.items() if name not in gone}
     return replace(
         state,
-        ledger=ledger,
+        ledger=replace(state.ledger.copy(), names=names),
         view=view,
-        words=words,
+        words=replace(state.words, said=said),
         hidden=state.hidden | files,
-        request_weight=words.request_weight,
         dropped=tuple(sorted({*state.dropped, *events})),
     )
 

@@ -18,13 +18,17 @@ from clew.engine.state import State
 from clew.engine.summary import Summary
 
 _TASK = r"- #\d+ \["
+_MARK = r" \[Clew:[^]]*\]"
 
-_Line = tuple[str, str]
-"""Its section, and its text."""
+
+class _Line(Struct, frozen=True):
+    section: str
+    text: str
 
 
 class Edit(Struct, frozen=True):
     page: str
+    """The version of the page that was edited."""
     added: list[str]
     """Each run of new lines, whole."""
     corrected: list[str]
@@ -33,36 +37,39 @@ class Edit(Struct, frozen=True):
     @classmethod
     def between(cls, before: str, after: str, page: str, summary: Summary) -> "Edit | None":
         old, new = list(_lines(before)), list(_lines(after))
+        opcodes = SequenceMatcher(a=old, b=new, autojunk=False).get_opcodes()
         changes = [
-            change for change in SequenceMatcher(None, old, new, False).get_opcodes() if change[0] != "equal"
+            (old[old_start:old_end], new[new_start:new_end])
+            for tag, old_start, old_end, new_start, new_end in opcodes
+            if tag != "equal"
         ]
-        kept = {text.strip() for _, text in new}
+        still_there = {"", *(line.text.strip() for line in new)}
         removed = [
-            text.strip() for _, a, b, _, _ in changes for _, text in old[a:b] if text.strip() not in kept
+            text for gone, _ in changes for line in gone if (text := line.text.strip()) not in still_there
         ]
-        reworded = [line for line in removed if summary.holds(line) or re.match(_TASK, line)]
+        by_the_model = [text for text in removed if summary.holds(text) or re.match(_TASK, text)]
         added: list[str] = []
         corrected: list[str] = []
-        for _, _, _, start, end in changes:
-            run = [line for line in new[start:end] if not get_close_matches(line[1].strip(), reworded, 1)]
-            corrected += [
-                re.sub(r" \[Clew:[^]]*\]", "", line[1]) for line in new[start:end] if line not in run
-            ]
-            if text := "\n".join(text for _, text in run).strip("\n"):
+        for _, written in changes:
+            own = [line for line in written if not get_close_matches(line.text.strip(), by_the_model, 1)]
+            corrected += [re.sub(_MARK, "", line.text) for line in written if line not in own]
+            if text := "\n".join(line.text for line in own).strip("\n"):
+                section = own[0].section
                 added.append(
-                    text if run[0][0] == "Pinned" else f"(Added to the handoff, under {run[0][0]})\n{text}"
+                    text if section == "Pinned" else f"(Added to the handoff, under {section})\n{text}"
                 )
-        removed = list(filter(None, removed))
         return cls(page, added, corrected, removed) if added or corrected or removed else None
 
     def pins(self, state: State) -> Iterator[Pinned | Withdrawn]:
+        """The events that bring the pins into line with the page."""
         pinned = state.words.pins
         for pin in pinned:
             if self.page and pin.page == self.page and pin.text not in self.added:  # saved again, differently
                 yield Withdrawn(pin.id)
             elif (kept := _without(pin.text, self.removed)) != pin.text.strip():
                 yield Withdrawn(pin.id)
-                yield from [Pinned(kept)] if kept else []
+                if kept:
+                    yield Pinned(kept)
         yield from (Pinned(text, self.page) for text in self.added if all(pin.text != text for pin in pinned))
 
     def summary_in(self, state: State) -> State:
@@ -77,7 +84,7 @@ def _lines(page: str) -> Iterator[_Line]:
         if line.startswith("## ") and line[3:].strip() in SECTIONS:
             section = line[3:].strip()
         else:
-            yield section, line.rstrip()
+            yield _Line(section, line.rstrip())
 
 
 def _without(text: str, removed: Sequence[str]) -> str:

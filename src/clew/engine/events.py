@@ -5,6 +5,7 @@ The one event that replaces the view, `Rewrite`, is in `state`, beside what it c
 """
 
 import zlib
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -48,6 +49,8 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     """The part of `cache_write` that is kept for an hour."""
     cache_write_30m: int = 0
     """The part that is kept for half an hour, as OpenAI does. It has no price of its own."""
+    searches: int = 0
+    """How many web searches the provider ran for it. Each has a fee."""
 
     @property
     def prompt(self) -> int:
@@ -138,7 +141,7 @@ class UserMessage(Event, frozen=True, tag="user"):
     asked: str = ""
     """The agent's question, if this answers one that a tool put."""
     queued: int = 0
-    """The event that held it until now."""
+    """The id of the `Queued` event that this delivers, if any."""
     stored: bool = False
     """`text` is an excerpt, and the whole is in a file beside the log."""
 
@@ -251,6 +254,11 @@ Illustrated = ToolResult | Notice
 """Those that may hold images."""
 
 
+def calls_in(messages: Iterable[Message]) -> dict[str, ToolCall]:
+    """By id."""
+    return {call.id: call for message in messages if isinstance(message, Reply) for call in message.calls}
+
+
 Ending = Literal[
     "completed",
     "interrupted",
@@ -302,7 +310,7 @@ class Overflowed(Event, frozen=True, tag="overflowed"):
 
 
 class Surveyed(Event, frozen=True, tag="surveyed"):
-    """Taken before the first call that may change a file. A deletion has no time to tell whose it was."""
+    """What git showed before the session first changed a file. A deleted file has no time to date it by."""
 
     already_deleted: tuple[str, ...]
 
@@ -316,6 +324,10 @@ class ModelSet(Event, frozen=True, tag="model"):
     base_url: str | None = None
     window: int = 0
     effort: str | None = None
+
+    @property
+    def endpoint(self) -> tuple[str, str | None, int]:
+        return self.model, self.base_url, self.window
 
 
 class ModeSet(Event, frozen=True, tag="mode"):
@@ -342,7 +354,7 @@ class Forbidden(Event, frozen=True, tag="forbidden"):
 
     rule: str
     quote: str | None = None
-    """The user's words, if it was the agent that made the rule. It then asks, where the user's own denies."""
+    """The user's words, if the agent made the rule from them. Such a rule asks, and the user's own denies."""
 
 
 class Pinned(Event, frozen=True, tag="pinned"):

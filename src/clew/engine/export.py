@@ -10,6 +10,7 @@ from clew.engine.events import Notice, Pinned, Reply, ToolResult, UserMessage
 from clew.engine.quoting import unwrapped
 from clew.engine.state import LogEvent, Rewrite
 
+_SPEAKERS = {UserMessage: "You", Pinned: "You", Reply: "Clew"}
 _NOTICES = {"piped": "Piped input", "shell": "A command that you ran", "attached": "Attached"}
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 # Code, to be left as it is, or else the start of a tag or of an image, which a viewer would fetch.
@@ -22,21 +23,23 @@ def as_markdown(events: Iterable[LogEvent]) -> Iterator[str]:
     """Its blocks, in order."""
     speaker = ""
     for event in events:
-        now = {UserMessage: "You", Pinned: "You", Reply: "Clew"}.get(type(event), speaker)
-        if now != speaker:
-            yield f"## {(speaker := now)}"
+        if (now := _SPEAKERS.get(type(event), speaker)) != speaker:
+            speaker = now
+            yield f"## {speaker}"
         yield from (re.sub(_CONTROLS, lambda found: ascii(found[0])[1:-1], each) for each in _blocks(event))
 
 
 def _blocks(event: LogEvent) -> Iterator[str]:
     match event:
         case UserMessage():
-            yield from ["In answer to:", _quoted(event.asked)] if event.asked else ()
+            if event.asked:
+                yield from ("In answer to:", _quoted(event.asked))
             yield _quoted(event.text)
         case Pinned():
             yield from ("Pinned:", _quoted(event.text))
         case Reply():
-            yield from [_quoted(event.text)] if event.text.strip() else ()
+            if event.text.strip():
+                yield _quoted(event.text)
             for call in map(unwrapped, event.calls):
                 yield _fenced(f"{call.name} {call.malformed or _as_json(call.input)}")
         case ToolResult():

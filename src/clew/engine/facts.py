@@ -34,9 +34,10 @@ class FileChanged(_Fact, frozen=True, tag="changed"):
 
 
 class Apart(Struct, frozen=True, omit_defaults=True):
-    """When a command began that ran outside the session's own shell, as a job or in a subagent."""
+    """Of a command that ran outside the session's own shell, as a job or in a subagent."""
 
     at: float
+    """When it began."""
     after: int = 0
     """An edit that is logged later than this event makes it stale. 0 is the event that reports it."""
     printed: bool = False

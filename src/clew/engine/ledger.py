@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from clew.engine.events import JobBegun, Message, Notice, Reply, ToolResult
 from clew.engine.facts import CommandRan, FileChanged, FileSeen, JobDone, UnknownEffects
 from clew.engine.media import described
-from clew.engine.names import working_set
+from clew.engine.names import Names
 from clew.engine.quoting import unwrapped
 from clew.engine.tally import Tally, counts, tally
 from clew.shell.status import Stage, stages
@@ -22,14 +22,15 @@ _KEPT_WRITTEN = 1_000
 _KEPT_COUNTS = 300
 _KEPT_IMAGES = 20
 _CLOSING_CHARACTERS = 600  # of an ordinary command's output: where a test runner puts its totals
-_SIGPIPE = 141  # what `head` does to the stage before it, which is no failure
+SIGPIPE = 141  # what `head` does to the stage before it, which is no failure
 
 _CHECK = (
     r"(?<![a-z])(tests?|pytest|unittest|tox|nox|jest|vitest|mocha|rspec|ctest|phpunit|check|lint|ruff|flake8|"
     r"eslint|clippy|vet|mypy|pyright|tsc|typecheck|build|make|mvn|gradlew?|verify)(?![a-z/])"
 )
 _LOOKERS = ("cat", "cd", "echo", "find", "git", "grep", "head", "ls", "rg", "sed", "sort", "tail", "wc")
-_UNREPORTED = r"TaskOutput|mcp__.+"  # the first may show what a command has printed, long before it ends
+# Tools whose effects no fact reports. The first may show what a command has printed, long before it ends.
+_UNREPORTED = r"TaskOutput|mcp__.+"
 
 ANY_FILE = "*"
 
@@ -53,17 +54,18 @@ class Run(Struct, frozen=True, omit_defaults=True):
 
     @property
     def failed(self) -> bool:
-        stage_failed = any(code not in (0, _SIGPIPE) for code in self.ran.pipe_status[:-1])
+        stage_failed = any(code not in (0, SIGPIPE) for code in self.ran.pipe_status[:-1])
         return self.is_error or (stage_failed and not self.only_looks)
 
     @property
     def is_check(self) -> bool:
+        """Whether it looks like a run of tests, a linter, a type checker or a build."""
         return bool(re.search(_CHECK, self.ran.command.partition("<<")[0])) and not self.only_looks
 
     @property
     def only_looks(self) -> bool:
-        stages = re.split(r"[;&|\n]+", re.sub(r"\d?>&\d", "", self.ran.command))
-        return all(stage.split()[0] in _LOOKERS for stage in stages if stage.strip())
+        parts = re.split(r"[;&|\n]+", re.sub(r"\d?>&\d", "", self.ran.command))
+        return all(part.split()[0] in _LOOKERS for part in parts if part.strip())
 
 
 @lru_cache(maxsize=512)
@@ -77,6 +79,7 @@ class Ledger(Struct):
 
     cwd: str = ""
     seen: dict[str, FileSeen] = {}
+    """The version of each file that the model knows."""
     changed: dict[str, int] = {}
     """The event that last changed each file."""
     runs: dict[str, Run] = {}
@@ -95,10 +98,11 @@ class Ledger(Struct):
     written: tuple[str, ...] = ()
     """The names of files that forgotten runs may have changed. `ANY_FILE` if there were too many."""
     forgot_runs: bool = False
+    """Some checks are among the runs that were forgotten."""
     missed_counts: bool = False
     """A subagent ran a check, and what that printed is in its own log."""
     delegated: int = 0
-    """The latest work whose effects no fact reports, other than by a call that is still in view."""
+    """The latest event whose effects no fact reports. Calls that are still in view are not yet counted."""
 
     @property
     def has_every_count(self) -> bool:
@@ -166,12 +170,12 @@ class Ledger(Struct):
         return max([self.delegated, *calling])
 
     def carried(self, history: Sequence[Message], start: str = "") -> "Ledger":
-        """For the far side of a compaction: bounded, and with the names in `history` counted."""
-        from clew.engine.check.commands import files_named, witnesses
+        """The ledger after a compaction: cut down to its bounds, and with the names in `history` counted."""
+        from clew.engine.check.commands import files_named, witnesses  # kept out of the start-up
 
         ranked = self.ranked_runs()
         kept = {run.id for run in ranked[:KEPT_RUNS]}
-        if ranked[KEPT_RUNS:]:
+        if len(ranked) > KEPT_RUNS:
             kept |= witnesses(self.runs.values())
         forgotten = [run for run in ranked if run.id not in kept]
         written = tuple(
@@ -183,7 +187,7 @@ class Ledger(Struct):
             changed=dict(self.changed),
             jobs=dict(self.jobs),
             runs={key: run for key, run in self.runs.items() if run.id in kept},
-            names=working_set(self.names, history, start),
+            names=Names(start).working_set(self.names, history),
             written=written if len(written) <= _KEPT_WRITTEN else (ANY_FILE,),
             forgot_runs=self.forgot_runs or any(run.is_check for run in forgotten),
             delegated=self._last_unreported(history),

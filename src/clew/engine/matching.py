@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -31,18 +32,31 @@ class Passage(Struct, frozen=True):
         return (found for found in pattern.finditer(lowered, self.start) if found.start() < self.end)
 
 
+class Merit(NamedTuple):
+    """Of a line. The fields are in order of weight."""
+
+    phrase: int
+    beside: int
+    """How many other terms it holds."""
+    level: int
+    rarity: int
+
+
 class Line(Struct, frozen=True):
     offset: int
     text: str
     """Exact, with … where a long line was cut."""
-    merit: tuple[int, ...]
+    merit: Merit
 
 
-class Tally:
+class Matches:
+    """Those of one query in one text."""
+
     def __init__(self, query: Query, lines_kept: int) -> None:
         self._query = query
         self._lines_kept = lines_kept
         self.levels = [0] * len(query.terms)
+        """For each term: 0, `PART` or `WHOLE`."""
         self.counts = [0] * len(query.terms)
         self.phrase = 0
         self.same_case = False
@@ -65,28 +79,22 @@ class Tally:
         self.phrase = max(self.phrase, phrase)
         self.same_case = self.same_case or query.text.encode(errors="replace") in passage.data
         if query.phrase and phrase:
-            self._gather(passage, lowered, query.phrase, phrase, (phrase, 0), [])
+            self._gather(passage, lowered, query.phrase, [], Merit(phrase, 0, phrase, 0))
         # The rarest term leads to the lines that hold several.
         level, rarity, rarest = max(present, key=lambda one: one[:2])
         others = [term for _, _, term in present if term is not rarest]
-        self._gather(passage, lowered, rarest, level, (0, rarity), others)
+        self._gather(passage, lowered, rarest, others, Merit(0, len(others), level, rarity))
 
     def _gather(
-        self,
-        passage: Passage,
-        lowered: bytes,
-        term: Term,
-        level: int,
-        standing: tuple[int, int],
-        others: list[Term],
+        self, passage: Passage, lowered: bytes, term: Term, others: list[Term], at_best: Merit
     ) -> None:
-        phrase, rarity = standing
-        at_best = (phrase, len(others), level, rarity)
+        """Keeps the best lines that hold `term`. `at_best` is the merit of one with all the others too."""
+        pattern = term.whole if at_best.level == WHOLE else term.anywhere
         place = passage.start
         for _ in range(self._lines_kept * _EXAMINED_PER_LINE_KEPT):
             if len(self.lines) == self._lines_kept and next(reversed(self.lines.values())).merit >= at_best:
                 return
-            found = (term.whole if level == WHOLE else term.anywhere).search(lowered, place)
+            found = pattern.search(lowered, place)
             if not found or found.start() >= passage.end:
                 return
             start, place = line_around(passage.data, *found.span())
@@ -99,7 +107,7 @@ class Tally:
                     lowered = lowered.replace(copy, b"\n" * len(copy))
                 continue
             beside = sum(bool(other.anywhere.search(lowered, start, place)) for other in others)
-            merit = (phrase, beside, level, rarity)
+            merit = at_best._replace(beside=beside)
             self.lines[key] = Line(passage.offset + start, shown(passage.data, start, place), merit)
             best = sorted(self.lines.items(), key=lambda item: item[1].merit, reverse=True)
             self.lines = dict(best[: self._lines_kept])

@@ -4,6 +4,7 @@ A name is enough to grep for, to recall, or to spell rightly, and costs a hundre
 """
 
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,65 +12,89 @@ from clew.engine.counting import Count
 from clew.engine.events import Message, Reply
 from clew.engine.quoting import strings_in
 
-_RUN = re.compile(r"[\w./-]{4,}", re.ASCII)
-_PATH = re.compile(r"[\w./-]*\w\.[a-z]{1,5}")
-_SYMBOL = re.compile(r"\b(?=\w{6,60}\b)\w*?(?:[a-z][A-Z]|[A-Za-z0-9]_+[A-Za-z0-9])\w*")
-_LONGEST_RUN = 200
+_WORD = string.ascii_letters + string.digits + "_"
+_IN_WORDS = bytes(byte if chr(byte) in _WORD else 32 for byte in range(256))
+_IN_PATHS = bytes(byte if chr(byte) in f"{_WORD}./-" else 32 for byte in range(256))
+_PATH = re.compile(r"([\w./-]*\w\.[a-z]{1,5})\.*")
+_CAMEL_CASE = re.compile("[a-z][A-Z]")
+_TOKEN_LENGTHS = range(4, 201)
+_SYMBOL_LENGTHS = range(6, 61)
 _PATH_PARTS = 3  # of a path outside the session's directory: enough for Glob to find it
 _SCANNED_CHARACTERS = 80_000
 
 _IN_USE = 2
-"""Messages that must hold a name. In a call's input it counts this much at once."""
+"""How many messages must hold a name. One call whose input holds it counts for that many."""
 _DECAY = 0.5  # per compaction
 _KEPT = 1_000
 
 _LISTED = "Names in use: "
 
 
-def names_in(text: str, start: str) -> set[str]:
-    """File names and paths, relative to `start`, and snake_case and camelCase words."""
-    found = set()
-    for run in set(_RUN.findall(text, 0, _SCANNED_CHARACTERS)):
-        if len(run) > _LONGEST_RUN or (run.isalpha() and (run.islower() or run.istitle())):
-            continue
-        if not _PATH.fullmatch(run := run.rstrip(".")):
-            found.update(_SYMBOL.findall(run))
-        elif start and run.startswith(f"{start}/"):
-            found.add(run[len(start) + 1 :])
-        else:
-            found.add("/".join(run.split("/")[-_PATH_PARTS:]).lstrip("/") if run[0] == "/" else run)
-    return found
+class Names:
+    """Finds the names in texts, and reads each text only once. Make a new one for each rewrite."""
+
+    def __init__(self, start: str) -> None:
+        """`start` is the session's own directory, which paths are given relative to."""
+        self._start = start
+        self._found: dict[str, set[str]] = {}
+
+    def in_text(self, text: str) -> set[str]:
+        """File names, paths, and snake_case and camelCase words."""
+        if text not in self._found:
+            self._found[text] = self._scan(text[:_SCANNED_CHARACTERS])
+        return self._found[text]
+
+    def in_messages(self, messages: Iterable[Message]) -> set[str]:
+        return set[str]().union(*(self.in_text(each.text) | self._in_calls(each) for each in messages))
+
+    def working_set(self, earlier: Mapping[str, float], history: Sequence[Message]) -> dict[str, float]:
+        """Scores, the highest first. A name counts once a message, so that no large file can take over."""
+        uses: Counter[str] = Counter()
+        for message in reversed(history):
+            uses.update(sorted(self.in_text(message.text)))
+            uses.update(sorted(self._in_calls(message)) * _IN_USE)
+        scores = {name: float(times) for name, times in uses.items() if times >= _IN_USE or name in earlier}
+        for name, score in earlier.items():
+            scores[name] = scores.get(name, 0) + score * _DECAY
+        return dict(sorted(scores.items(), key=lambda item: -item[1])[:_KEPT])
+
+    def otherwise_lost(
+        self, names: Iterable[str], staying: Iterable[Message], limit: int, count: Count
+    ) -> list[str]:
+        """Of the names that no staying message holds, the first that fit in `limit` tokens."""
+        in_view, lost = self.in_messages(staying), []
+        for name in names:
+            if name not in in_view:
+                limit -= count(f" {name}")
+                if limit < 0:
+                    break
+                lost.append(name)
+        return lost
+
+    def _in_calls(self, message: Message) -> set[str]:
+        calls = message.calls if isinstance(message, Reply) else ()
+        return set[str]().union(*(self.in_text(text) for call in calls for text in strings_in(call.input)))
+
+    def _scan(self, text: str) -> set[str]:
+        tokens = {token for token in _split(text, _IN_PATHS) if len(token) in _TOKEN_LENGTHS}
+        paths = {token: found[1] for token in tokens if "." in token and (found := _PATH.fullmatch(token))}
+        symbols = {
+            word
+            for word in _split(" ".join(tokens.difference(paths)), _IN_WORDS)
+            if len(word) in _SYMBOL_LENGTHS
+            and ("_" in word.strip("_") or (not word.islower() and _CAMEL_CASE.search(word)))
+        }
+        return symbols.union(map(self._shortened, paths.values()))
+
+    def _shortened(self, path: str) -> str:
+        if self._start and path.startswith(f"{self._start}/"):
+            return path.removeprefix(f"{self._start}/")
+        return "/".join(path.split("/")[-_PATH_PARTS:]).lstrip("/") if path.startswith("/") else path
 
 
-def working_set(earlier: Mapping[str, float], history: Sequence[Message], start: str) -> dict[str, float]:
-    """The most used first. A name counts once a message, so that one large file cannot take over."""
-    uses: Counter[str] = Counter()
-    for message in reversed(history):
-        uses.update(dict.fromkeys(sorted(names_in(message.text, start)), 1))
-        uses.update(dict.fromkeys(sorted(_in_calls(message, start)), _IN_USE))
-    scores = {name: float(times) for name, times in uses.items() if times >= _IN_USE or name in earlier}
-    for name, score in earlier.items():
-        scores[name] = scores.get(name, 0) + score * _DECAY
-    return dict(sorted(scores.items(), key=lambda item: -item[1])[:_KEPT])
-
-
-def otherwise_lost(
-    names: Iterable[str], staying: Iterable[Message], start: str, limit: int, count: Count
-) -> list[str]:
-    """The first that fit, of those that nothing in view will hold."""
-    in_view, lost = _in_messages(staying, start), []
-    for name in names:
-        if name not in in_view:
-            if (limit := limit - count(f" {name}")) < 0:
-                break
-            lost.append(name)
-    return lost
-
-
-def forgetting(scores: Mapping[str, float], dropped: Iterable[Message], start: str) -> dict[str, float]:
-    """What the user removes must not come back as a name. It was counted if it outlived a compaction."""
-    gone = _in_messages(dropped, start)
-    return {name: score for name, score in scores.items() if name not in gone}
+def _split(text: str, kept: bytes) -> set[str]:
+    """`kept` turns every other byte into a space, which is much quicker than a pattern."""
+    return set(text.encode("ascii", "replace").translate(kept).decode().split())
 
 
 def listed(names: Sequence[str]) -> str:
@@ -77,14 +102,5 @@ def listed(names: Sequence[str]) -> str:
 
 
 def without_lists(text: str) -> str:
-    """A bare name says nothing of what stood around it."""
+    """A name in such a list says nothing of what stood around it, so it does not count as being in view."""
     return re.sub(rf"{_LISTED}[\w./ -]*", "", text)
-
-
-def _in_messages(messages: Iterable[Message], start: str) -> set[str]:
-    return set[str]().union(*(names_in(each.text, start) | _in_calls(each, start) for each in messages))
-
-
-def _in_calls(message: Message, start: str) -> set[str]:
-    calls = message.calls if isinstance(message, Reply) else ()
-    return set[str]().union(*(names_in(text, start) for call in calls for text in strings_in(call.input)))

@@ -20,16 +20,10 @@ _SHORTEST = 4
 _LONGEST = 200
 
 
-def names_in(message: str) -> list[str]:
+def mentioned_in(message: str) -> list[str]:
     """Quoted phrases, then identifiers, paths and codes, each in the order of the message."""
     text = message if len(message) <= 2 * _READ else f"{message[:_READ]}\n{message[-_READ:]}"
     quoted = ("".join(groups).strip() for groups in re.findall(_QUOTED, text))
     tokens = (token for token in re.findall(_TOKEN, text) if _SHORTEST <= len(token) <= _LONGEST)
-    return [
-        *dict.fromkeys(
-            [
-                *(phrase for phrase in quoted if len(phrase.encode(errors="replace")) >= _SHORTEST),
-                *(token for token in tokens if re.fullmatch(_NAME, token)),
-            ]
-        )
-    ]
+    phrases = [phrase for phrase in quoted if len(phrase.encode(errors="replace")) >= _SHORTEST]
+    return list(dict.fromkeys(phrases + [token for token in tokens if re.fullmatch(_NAME, token)]))

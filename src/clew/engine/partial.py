@@ -10,9 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.engine.budgets import Budgets
-from clew.engine.compaction import checked
 from clew.engine.events import Message, Notice, UserMessage, address
-from clew.engine.handoff import render_handoff
+from clew.engine.handoff import checked, render_handoff
 from clew.engine.ledger_text import render_ledger
 from clew.engine.quoting import is_reply
 from clew.engine.reasoning import fit_for_rewrite, with_loop_quoted
@@ -23,7 +22,10 @@ from clew.engine.words import Words
 
 
 class Part(Struct, frozen=True):
+    """The side of a prompt that is to be summarised."""
+
     prompt: int
+    """The id of the user's message."""
     end: int
     """How much of the view the summary stands for."""
     before: Sequence[Message] | None = None
@@ -34,11 +36,13 @@ class Part(Struct, frozen=True):
     """
 
     def staying(self, view: Sequence[Message]) -> Sequence[Message]:
+        """The messages on the other side."""
         if self.before is None:
             return view[self.end :]
         return view[: position_of(self.prompt, view) or 0]
 
     def brings_back(self, view: Sequence[Message]) -> bool:
+        """Whether the prompt has left the view, so that what came before it returns and the view may grow."""
         return self.before is not None and position_of(self.prompt, view) is None
 
     def compact(
@@ -54,22 +58,12 @@ class Part(Struct, frozen=True):
         }
         covered = state.draft.covers if state.draft else 0
         uncovered = [one for one in state.view[covered : self.end] if (one.id, one.text) not in kept]
-        summary = checked(
-            summarise(state.summary, state.draft, uncovered, budgets.summary, count), state, around
-        )
+        summary = summarise(state.summary, state.draft, uncovered, budgets.summary, count)
+        summary = checked(summary, state, around)
         words = self._side_of(state.words).within(budgets.words, budgets.request, count)
-        handoff = render_handoff(
-            [
-                words.render(),
-                render_ledger(state.ledger, around, state.start, budgets.ledger, count),
-                summary.render(),
-            ],
-            in_progress=False,
-            through=rewrite_id - 1,
-            log_path=around.log_path,
-            left_out=[],
-            unseen=[],
-        )
+        ledger_text = render_ledger(state.ledger, around, state.start, budgets.ledger, count)
+        parts = [words.render(), ledger_text, summary.render()]
+        handoff = render_handoff(parts, last_event=rewrite_id - 1, log_path=around.log_path)
         view = [
             *with_loop_quoted(before),
             *in_use.values(),

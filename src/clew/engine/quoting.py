@@ -11,7 +11,6 @@ _OUR_TAGS = (
     r"(?i)<(?=\s*/?\s*(?:handoff|user-message|agent-asked|earlier-step|working-file|piped-input|notice)\b)"
 )
 
-
 QUOTED_REPLY, QUOTED_RESULT = "quoted reply", "quoted result"
 """The kinds of notice that a step becomes."""
 
@@ -84,4 +83,5 @@ def quote_piped(text: str) -> str:
 
 
 def from_clew(text: str) -> str:
+    """Marks text in a user-role message as Clew's own."""
     return f"<notice>{escape(text)}</notice>"

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from clew.engine.counting import Count
 from clew.engine.events import address
-from clew.engine.matching import MOST_COUNTED, WHOLE, Tally
+from clew.engine.matching import MOST_COUNTED, WHOLE, Matches
 from clew.engine.query import Query
 from clew.engine.quoting import one_line
 
@@ -26,7 +26,7 @@ class Hit(Struct, frozen=True):
     original: bool
     """The user's words or a tool's output, which replies and summaries only repeat."""
     in_view: bool
-    tally: Tally
+    matches: Matches
     within: str = ""
     """What goes before an address in a subagent's record."""
 
@@ -37,10 +37,10 @@ class Hit(Struct, frozen=True):
     @property
     def standing(self) -> tuple[float, ...]:
         """Among hits on the same terms."""
-        tally = self.tally
-        beside = max(line.merit[:2] for line in tally.lines.values())
-        density = sum(tally.counts) / tally.size
-        return (*beside, not self.in_view, tally.same_case, self.original, density, self.id)
+        matches = self.matches
+        beside = max(line.merit[:2] for line in matches.lines.values())
+        density = sum(matches.counts) / matches.size
+        return (*beside, not self.in_view, matches.same_case, self.original, density, self.id)
 
 
 class _Result(Struct):
@@ -48,24 +48,22 @@ class _Result(Struct):
 
     best: Hit
     places: list[tuple[str, int]]
-    """The latest few."""
+    """The `within` and id of the latest few."""
     events: int = 0
 
     def render(self, most_lines: int) -> str:
-        hit, matches = self.best, sum(self.best.tally.counts)
-        lines = sorted([*hit.tally.lines.values()][:most_lines], key=lambda line: line.offset)
+        hit, total = self.best, sum(self.best.matches.counts)
+        lines = sorted([*hit.matches.lines.values()][:most_lines], key=lambda line: line.offset)
         notes = [hit.label]
-        if matches > len(lines) * len(hit.tally.counts):
-            notes.append(f"{MOST_COUNTED}+ matches" if matches >= MOST_COUNTED else f"{matches} matches")
+        if total > len(lines) * len(hit.matches.counts):
+            notes.append(f"{MOST_COUNTED}+ matches" if total >= MOST_COUNTED else f"{total} matches")
         if hit.in_view:
             notes.append("in view")
         others = [one for one in self.places if one != (hit.within, hit.id)]
         if same := others[-_LISTED_ADDRESSES * most_lines // 3 :]:
             unlisted = self.events - 1 - len(same)
-            notes.append(
-                f"also in {', '.join(within + address(one) for within, one in sorted(same))}"
-                + (f" and {unlisted:,} more" * bool(unlisted))
-            )
+            listed = ", ".join(within + address(one) for within, one in sorted(same))
+            notes.append(f"also in {listed} and {unlisted:,} more" if unlisted else f"also in {listed}")
         where = hit.address
         return "\n".join(
             [f"[{where}: {'; '.join(notes)}]", *(f"{where}@{one.offset}: {one.text}" for one in lines)]
@@ -77,12 +75,13 @@ class Ranking:
         self._query = query
         self._results: dict[object, _Result] = {}
         self._holders = [0] * len(query.terms)
+        """How many events hold each term."""
         self.events = 0
 
     def add(self, hit: Hit) -> None:
         self.events += 1
-        self._holders = [n + bool(level) for n, level in zip(self._holders, hit.tally.levels, strict=True)]
-        result = self._results.setdefault((*hit.tally.levels, *hit.tally.lines), _Result(hit, []))
+        self._holders = [n + bool(level) for n, level in zip(self._holders, hit.matches.levels, strict=True)]
+        result = self._results.setdefault((*hit.matches.levels, *hit.matches.lines), _Result(hit, []))
         result.events += 1
         result.places = [*result.places[-_LISTED_ADDRESSES:], (hit.within, hit.id)]
         if result.events > 1 and hit.standing > result.best.standing:
@@ -103,23 +102,22 @@ class Ranking:
         """The fullest first."""
         absent = [term.text for term, n in zip(self._query.terms, self._holders, strict=True) if not n]
         notes = [opening, f"[Not found: {one_line(', '.join(absent), 100)}]" if absent else ""]
-        lines = max(len(result.best.tally.lines) for result in ranked[:_RESULTS])
-        shapes = [(_RESULTS, n) for n in range(max(lines, 3), 1, -1)] + [
-            (n, 1) for n in range(_RESULTS, 0, -1)
-        ]
-        for results, most_lines in shapes:
+        lines = max(len(result.best.matches.lines) for result in ranked[:_RESULTS])
+        fewer_lines = [(_RESULTS, n) for n in range(max(lines, 3), 1, -1)]
+        fewer_results = [(n, 1) for n in range(_RESULTS, 0, -1)]
+        for results, most_lines in (*fewer_lines, *fewer_results):
             shown = [result.render(most_lines) for result in ranked[:results]]
             yield "\n".join(filter(None, [*notes, *shown, self._closing(ranked, results)]))
         best = ranked[0].best
-        place = next(iter(best.tally.lines.values())).offset
+        place = next(iter(best.matches.lines.values())).offset
         yield f"[The best of {self.events:,}: Recall {best.address}@{place}]"
 
     def _closing(self, ranked: list[_Result], shown: int) -> str:
         if more := self.events - sum(result.events for result in ranked[:shown]):
             following = ", ".join(one.best.address for one in ranked[shown : shown + min(shown, 8)])
             return f"[{more:,} more, the best in {following}. To narrow, add words, or in:e1-e40 or in:e12.]"
-        tally = ranked[0].best.tally
-        if len(ranked) == 1 and max(tally.counts) > len(tally.lines):
+        matches = ranked[0].best.matches
+        if len(ranked) == 1 and max(matches.counts) > len(matches.lines):
             where = ranked[0].best.address
             return f"[To search further inside it, add in:{where}, or in:{where}@BYTE.]"
         return ""
@@ -129,8 +127,8 @@ class Ranking:
 
         def rank(item: tuple[object, _Result]) -> tuple[float, ...]:
             hit = item[1].best
-            found = zip(weights, hit.tally.levels, strict=True)
-            return (hit.tally.phrase, sum(weight * level / WHOLE for weight, level in found), *hit.standing)
+            found = zip(weights, hit.matches.levels, strict=True)
+            return (hit.matches.phrase, sum(weight * level / WHOLE for weight, level in found), *hit.standing)
 
         return sorted(self._results.items(), key=rank, reverse=True)
 
@@ -139,9 +137,9 @@ def _without_repeats(ranked: Iterable[_Result]) -> list[_Result]:
     """A result that would add no line to a better one is only named beside it."""
     kept: list[_Result] = []
     for result in ranked:
-        lines = result.best.tally.lines.keys()
+        lines = result.best.matches.lines.keys()
         for place, better in enumerate(kept[:_RESULTS]):
-            if lines <= better.best.tally.lines.keys():
+            if lines <= better.best.matches.lines.keys():
                 places = [*result.places, *better.places]
                 kept[place] = _Result(better.best, places, better.events + result.events)
                 break

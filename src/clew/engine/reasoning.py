@@ -29,6 +29,7 @@ def loop_start(view: Sequence[Message]) -> int:
 
 
 def fit_for_rewrite(view: Sequence[Message], *, server_drops: bool) -> list[Message]:
+    """The view with no reasoning that the provider would refuse after a rewrite."""
     start = loop_start(view)
     finished, loop = list(view[:start]), list(view[start:])
     if is_signed(finished):

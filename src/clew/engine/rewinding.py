@@ -21,7 +21,6 @@ def rewound(now: State, then: State, *, first: int, last: int) -> State:
         unanswered=then.unanswered,
         told=then.told,
         words=replace(then.words.settled("unfinished"), pins=now.words.pins),
-        request_weight=then.words.request_weight,
         answer=then.answer,
         answer_is_open=False,
         has_replied=then.has_replied,
@@ -37,6 +36,9 @@ def rewound(now: State, then: State, *, first: int, last: int) -> State:
 
 
 def as_edited_since(earlier: State, now: State) -> State:
-    """Without what the user has dropped, or struck from a summary, which no undo brings back. Not counted."""
-    summary = replace(earlier.summary, struck=now.summary.struck).without(())
+    """An earlier state, less what the user has since dropped or struck from a summary. No undo restores that.
+
+    The caller must count the view afresh.
+    """
+    summary = replace(earlier.summary, struck=now.summary.struck).without()
     return dropped(earlier.with_summary(summary), now.dropped)

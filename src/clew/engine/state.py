@@ -44,6 +44,7 @@ from clew.engine.events import (
     UserMessage,
     Withdrawn,
     Woke,
+    calls_in,
 )
 from clew.engine.facts import FileSeen
 from clew.engine.ledger import Ledger
@@ -70,15 +71,21 @@ IN_USE_KINDS = ("plan", "scoped", "skill", "schema")
 """These arrive as notices when they are first needed, and are reloaded after a compaction."""
 
 _ATTACHED_KINDS = ("piped", "attached", "skill", "prompt", "resource")
+"""One of these that directly follows a message of the user's is a part of that request."""
 _LOST = "The record of this result was lost, so the outcome is unknown."
 
 
 class State(Struct):
+    """All that a session knows. Each rewrite stores one, so its fields are a part of the log's format.
+
+    An `int` that ends in `_at` is the id of an event, or 0 if there has been none.
+    """
+
     started: Started | None = None
     already_deleted: tuple[str, ...] | None = None
-    model: ModelSet | None = None
-    proven_model: ModelSet | None = None
-    """The latest that has answered."""
+    """The files that git showed as deleted before the session changed any. None until that is looked up."""
+
+    # What the next request holds.
     preamble: Preamble = Preamble()
     view: list[Message] = []
     meter: Meter = field(default_factory=Meter)
@@ -87,38 +94,45 @@ class State(Struct):
     unanswered: dict[str, CallStarted | None] = {}
     """The calls that await a result, each with its start if it has had one."""
     told: dict[str, dict[str, str]] = {}
-    """The version of each source that is in view, by kind and name."""
+    """The version of each source that is in view, such as an instruction file, by kind and name."""
 
+    # What a compaction makes its handoff of.
     words: Words = Words()
+    ledger: Ledger = field(default_factory=Ledger)
+    summary: Summary = Summary()
+    """The one in the handoff that is in view."""
+    draft: SummaryWritten | None = None
+    """The latest usable summary of this view, or of its first part. The next compaction takes it."""
+    hidden: frozenset[str] = frozenset()
+    """Files that no compaction restores: a hook kept them from the model, or the user dropped them."""
+
+    # The turn in progress.
     queued: tuple[Queued, ...] = ()
     assigned: tuple[Assigned, ...] = ()
     woken: bool = False
-    """A turn is in progress that no message of the user's began."""
-    unattended: Unattended = Unattended()
-    bill: Bill = Bill()
-    request_weight: int = 0
-    answer: str = ""
-    """The text of the last reply, joined to those before it that were cut off in mid-answer."""
-    answer_is_open: bool = False
+    """It began without a message from the user."""
     has_replied: bool = False
     """Since the user's last message."""
     called_at: int = 0
     """The latest reply that made a call."""
-    ledger: Ledger = field(default_factory=Ledger)
-    summary: Summary = Summary()
-    draft: SummaryWritten | None = None
-    """The latest usable summary of this view, or of its first part."""
+    answer: str = ""
+    """The text of the last reply, joined to those before it that were cut off in mid-answer."""
+    answer_is_open: bool = False
+    """The last reply was cut off, so the next one continues it."""
+    unattended: Unattended = Unattended()
 
+    # Rewrites, and what the user has undone.
     rewritten_at: int = 0
     compacted_at: int = 0
     """The compaction whose handoff is in view."""
     dropped: tuple[int, ...] = ()
-    """What the user has removed from the view, which no undo brings back."""
+    """The events that the user has removed from the view, which no undo brings back."""
     rewound: tuple[tuple[int, int], ...] = ()
     """The first and last event of each stretch that the user has taken back, words and all."""
     reprieve: int = 0
-    """The trigger is at least this until the next compaction, since the user undid the last one."""
+    """After the user has undone a compaction, the trigger is at least this until the next one."""
 
+    # What the agent may do.
     mode: str = "default"
     plan: Planned | None = None
     """The latest that the user approved."""
@@ -126,12 +140,15 @@ class State(Struct):
     forbidden: tuple[Forbidden, ...] = ()
     skills: tuple[str, ...] = ()
     """All that have been invoked. Their hooks hold whether or not their text is in view."""
-    hidden: frozenset[str] = frozenset()
-    """Files that no compaction restores: a hook kept them from the model, or the user dropped them."""
+
+    # The model, and what its refusals have shown.
+    model: ModelSet | None = None
+    proven_model: ModelSet | None = None
+    """The latest that has answered."""
     real_window: int | None = None
-    """What an overflow has shown of this model's window."""
     media_limit: MediaLimit | None = None
     reasoning_refused: bool = False
+    bill: Bill = Bill()
 
     @property
     def start(self) -> str:
@@ -144,7 +161,7 @@ class State(Struct):
 
     @property
     def awaits_first_step(self) -> bool:
-        """On the user's latest message."""
+        """Whether the model has yet to reply to the user's latest message."""
         return self.words.current is not None and not self.has_replied
 
     @property
@@ -162,7 +179,7 @@ class State(Struct):
             controls,
             window=min(capacity.window, self.real_window or capacity.window),
             preamble=self.meter.tokens(self.meter.preamble_weight),
-            request=self.meter.tokens(self.request_weight),
+            request=self.meter.tokens(self.words.request_weight),
             reprieve=self.reprieve,
         )
 
@@ -184,101 +201,97 @@ class State(Struct):
             ledger=self.ledger.copy(),
         )
 
-    def showing(self, preamble: Preamble, view: list[Message]) -> "State":
-        """A copy with another view, counted afresh."""
-        view = [
-            message
-            for message in view
-            if not (isinstance(message, Notice) and message.kind in PREAMBLE_KINDS)
-        ]
+    def showing(self, preamble: Preamble, view: Iterable[Message]) -> "State":
+        """A copy with another preamble and view, counted afresh.
+
+        Notices of changes to the preamble are left out, since the new preamble holds those changes.
+        """
+        view = [each for each in view if not (isinstance(each, Notice) and each.kind in PREAMBLE_KINDS)]
         state = replace(
-            self.copy(), preamble=preamble, view=view, meter=self.meter.recounted(preamble, view), told={}
+            self.copy(),
+            preamble=preamble,
+            view=view,
+            meter=self.meter.recounted(preamble, view),
+            call_ids=set(calls_in(view)),
+            told={},
+            draft=None,
         )
-        state.draft = None
-        state.call_ids = {call.id for message in view if isinstance(message, Reply) for call in message.calls}
         for message in (*(section.as_notice() for section in preamble.sections), *view):
             if isinstance(message, Notice):
-                state._tell(message)
+                state._note_version(message)
         return state
 
     def with_summary(self, summary: Summary) -> "State":
-        """With the handoff in view amended to match. Not yet counted."""
+        """With the handoff in view amended to match. The caller must count the view afresh."""
+
+        def amended(handoff: Notice) -> Notice:
+            # From the end, since the user's words come first and may hold the same text.
+            before, found, after = handoff.text.rpartition(self.summary.render())
+            return replace(handoff, text=before + summary.render() + after) if found else handoff
+
         view = [
-            replace(message, text=message.text.replace(self.summary.render(), summary.render()))
-            if isinstance(message, Notice) and message.kind == "handoff"
-            else message
-            for message in self.view
+            amended(one) if isinstance(one, Notice) and one.kind == "handoff" else one for one in self.view
         ]
         return replace(self, summary=summary, view=view)
 
     def after(self, event: "LogEvent") -> "State":
-        """Fold in one event. This state is spent: use the one returned."""
+        """Fold in one event. It may change this state or make another, so use only the one returned."""
         match event:
             case Rewrite():
                 return replace(event.state.copy(), rewritten_at=event.id)
             case Started():
                 self.started, self.ledger.cwd = event, event.cwd
+            case Surveyed():
+                self.already_deleted = event.already_deleted
+
+            # The messages of the view.
             case UserMessage():
-                self.has_replied = False
-                self.words = self.words.heard(Said(event.id, event.text, event.asked or self.ledger.question))
-                self.queued = tuple(each for each in self.queued if each.id != event.queued)
-                self.request_weight = self.words.request_weight
-                self.ledger.question, self.answer_is_open = "", False
-                self._show(event)
+                self._add_user_message(event)
+            case Reply():
+                self._add_reply(event)
+            case ToolResult():
+                self._add_result(event)
+            case Notice():
+                self._add_notice(event)
+
+            # The course of a turn.
             case Queued():
                 self.queued = (*self.queued, event)
             case Assigned():
                 self.assigned = (*self.assigned, event)
             case Woke():
                 self.woken, self.answer_is_open = True, False
-                self.words = self.words.resumed() if event.cause == "resumed" else self.words
-            case JobBegun():
-                self.ledger.jobs[event.job] = event
-            case Reply():
-                self.has_replied, self.bill = True, self.bill.after(event)
-                self.proven_model = self.model
-                self._show_reply(event)
+                if event.cause == "resumed":
+                    self.words = self.words.resumed()
             case CallStarted() if event.call_id in self.unanswered:
                 self.unanswered[event.call_id] = event
             case Changing() if event.call_id in self.unanswered:
-                self.unanswered[event.call_id] = CallStarted(event.call_id, (event.file,))
-            case ToolResult():
-                self.ledger.note(event)
-                self.hidden |= {
-                    fact.path for fact in event.facts if isinstance(fact, FileSeen) and fact.hidden
-                }
-                if event.call_id in self.unanswered:
-                    del self.unanswered[event.call_id]
-                    self._append(event)
-            case Notice():
-                if event.kind in _ATTACHED_KINDS and not self.has_replied:
-                    self.words = self.words.with_attachment(event.id, piped=event.kind == "piped")
-                if event.kind == "skill" and event.name not in self.skills:
-                    self.skills = (*self.skills, event.name)
-                self.ledger.note(event)
-                self._tell(event)
-                self._show(event)
+                self.unanswered[event.call_id] = CallStarted(event.call_id, if_stopped=(event.file,))
+            case JobBegun():
+                self.ledger.jobs[event.job] = event
+            case Planned(approved=False):
+                self.answer = event.text
             case TurnEnded():
                 self._end_turn(event)
-            case SummaryWritten(reply=reply):
-                self.bill = self.bill.after(reply)
-                self.draft = self.draft if event.covers is None else event
-            case Spent():
-                self.bill = self.bill.plus(event.model, event.usage, event.cost)
+
+            # The model.
+            case ModelSet():
+                self._set_model(event)
             case Overflowed():
                 self.meter.measure(event.tokens)
                 self.real_window = event.window
-            case Surveyed():
-                self.already_deleted = event.already_deleted
-            case ModelSet():
-                self.model, self.reasoning_refused = event, False
-                self.real_window = self.media_limit = None
+            case SummaryWritten():
+                self.bill = self.bill.after(event.reply)
+                if event.covers is not None:
+                    self.draft = event
+            case Spent():
+                self.bill = self.bill.plus(event.model, event.usage, event.cost)
+
+            # The user's standing decisions.
             case ModeSet():
                 self.mode = event.mode
-            case Planned(approved=True):
-                self.plan = event
             case Planned():
-                self.answer = event.text
+                self.plan = event
             case Allowed():
                 self.allowed = (*self.allowed, event.rule)
             case Forbidden():
@@ -287,51 +300,88 @@ class State(Struct):
                 pin = Said(event.id, event.text, status="pinned", page=event.page)
                 self.words = replace(self.words, pins=(*self.words.pins, pin))
             case Withdrawn():
-                self.forbidden = tuple(rule for rule in self.forbidden if rule.id != event.event)
-                pins = tuple(pin for pin in self.words.pins if pin.id != event.event)
-                self.words = replace(self.words, pins=pins)
-                self.queued = tuple(each for each in self.queued if each.id != event.event)
+                self._withdraw(event.event)
             case _ if isinstance(event, UnattendedEvent):
                 self.unattended = self.unattended.after(event)
         return self
+
+    def _add_user_message(self, event: UserMessage) -> None:
+        self.words = self.words.heard(Said(event.id, event.text, event.asked or self.ledger.question))
+        self.queued = tuple(each for each in self.queued if each.id != event.queued)
+        self.has_replied = self.answer_is_open = False
+        self.ledger.question = ""
+        self._close_step(event.id)
+        self._append(event)
+
+    def _add_reply(self, reply: Reply) -> None:
+        self.has_replied, self.proven_model = True, self.model
+        self.bill = self.bill.after(reply)
+        if reply.usage:
+            self.meter.measure(reply.usage.prompt)
+        if not (reply.calls or reply.text.strip()):
+            return  # providers refuse a history with an empty reply in it
+        self._close_step(reply.id)
+        self._append(reply)
+        if reply.usage:
+            self.meter.measure_reply(reply.usage.output)
+        if reply.calls:
+            self.unanswered = dict.fromkeys(call.id for call in reply.calls)
+            self.call_ids.update(self.unanswered)
+            self.called_at = reply.id
+        self.answer = (self.answer if self.answer_is_open else "") + reply.text
+        self.answer_is_open = reply.stop == "length" and not reply.calls
+
+    def _add_result(self, result: ToolResult) -> None:
+        self.ledger.note(result)
+        self.hidden |= {fact.path for fact in result.facts if isinstance(fact, FileSeen) and fact.hidden}
+        if result.call_id in self.unanswered:
+            del self.unanswered[result.call_id]
+            self._append(result)
+
+    def _add_notice(self, notice: Notice) -> None:
+        if notice.kind in _ATTACHED_KINDS and not self.has_replied:
+            self.words = self.words.with_attachment(notice.id, piped=notice.kind == "piped")
+        if notice.kind == "skill" and notice.name not in self.skills:
+            self.skills = (*self.skills, notice.name)
+        self.ledger.note(notice)
+        self._note_version(notice)
+        self._close_step(notice.id)
+        self._append(notice)
+
+    def _close_step(self, event_id: int) -> None:
+        """Nothing may come between a call and its result. Only a damaged log goes on without one."""
+        for call_id in self.unanswered:
+            self._append(ToolResult(call_id, _LOST, is_error=True, id=event_id))
+        self.unanswered.clear()
 
     def _append(self, message: Message) -> None:
         self.view.append(message)
         self.meter.weight += weigh_messages([message])
 
-    def _show(self, message: Message) -> None:
-        # Only a damaged log goes on without a result.
-        for call_id in self.unanswered:
-            self._append(ToolResult(call_id, _LOST, is_error=True, id=message.id))
-        self.unanswered.clear()
-        self._append(message)
-
-    def _show_reply(self, reply: Reply) -> None:
-        if reply.usage:
-            self.meter.measure(reply.usage.prompt)
-        if reply.calls or reply.text.strip():
-            self._show(reply)
-            self.unanswered = dict.fromkeys(call.id for call in reply.calls)
-            self.call_ids.update(self.unanswered)
-            self.called_at = reply.id if reply.calls else self.called_at
-            if reply.usage:
-                self.meter.measure_reply(reply.usage.output)
-            self.answer = (self.answer if self.answer_is_open else "") + reply.text
-            self.answer_is_open = reply.stop == "length" and not reply.calls
-
-    def _tell(self, notice: Notice) -> None:
+    def _note_version(self, notice: Notice) -> None:
         if notice.name:
             versions = self.told.setdefault(notice.kind, {})
-            versions.pop(notice.name, None)
+            versions.pop(notice.name, None)  # the latest goes last
             versions[notice.name] = notice.version
 
     def _end_turn(self, event: TurnEnded) -> None:
         completed = event.ending == "completed"
         self.words = self.words.settled("finished" if completed else "unfinished")
-        self.request_weight = self.words.request_weight
         self.woken, self.unattended = False, self.unattended.after_turn()
         if completed:
             self.ledger.question = question_in(self.answer)
+
+    def _set_model(self, event: ModelSet) -> None:
+        before, self.model = self.model, event
+        if before and before.effort != event.effort and before.endpoint == event.endpoint:
+            return  # what the provider's refusals have shown still holds
+        self.real_window = self.media_limit = None
+        self.reasoning_refused = False
+
+    def _withdraw(self, event_id: int) -> None:
+        self.forbidden = tuple(rule for rule in self.forbidden if rule.id != event_id)
+        self.words = replace(self.words, pins=tuple(pin for pin in self.words.pins if pin.id != event_id))
+        self.queued = tuple(each for each in self.queued if each.id != event_id)
 
 
 RewriteKind = Literal["start", "refresh", "clear", "compact", "drop", "uncompact", "edit", "rewind"]
@@ -342,6 +392,7 @@ class Rewrite(Event, frozen=True, tag="rewrite"):
 
     kind: RewriteKind
     before: int
+    """The view's size until now, in tokens."""
     state: State
     detail: str = ""
     """What left and what was kept, for the user."""

@@ -6,18 +6,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.engine import markers
-from clew.engine.bounding import clip
+from clew.engine.bounding import clip, first_of_latest
 from clew.engine.counting import Count
 from clew.engine.events import Message, Reply, SummaryWritten
 from clew.engine.quoting import escape
 
 _CONCLUSION_TOKENS = 400
+_ADDRESS_TOKENS = 10
 _MOST_STRUCK = 200
 
 
 class Summary(Struct, frozen=True, omit_defaults=True):
     text: str = ""
     address: str = ""
+    """Of the event that holds the whole text, as the model wrote it."""
     conclusions: tuple[str, ...] = ()
     """The agent's own remarks on history that no summary covers, oldest first."""
     behind: bool = False
@@ -44,7 +46,8 @@ class Summary(Struct, frozen=True, omit_defaults=True):
             ]
         return escape("\n".join(parts))
 
-    def without(self, lines: Iterable[str]) -> "Summary":
+    def without(self, lines: Iterable[str] = ()) -> "Summary":
+        """Strikes those of these lines that it holds, and removes every line that has been struck."""
         own = {
             _bare(line)
             for text in (self.text, *self.conclusions, *self.corrections)
@@ -66,11 +69,11 @@ class Summary(Struct, frozen=True, omit_defaults=True):
         )
 
     def holds(self, line: str) -> bool:
-        return self.without([line]) != self.without([])
+        return self.without([line]) != self.without()
 
 
 def fault_in(reply: Reply, input_tokens: int, count: Count) -> str | None:
-    """Any complete prose is usable: no format is required."""
+    """Why the summariser's reply cannot be used, if it cannot. Any complete prose will do."""
     if reply.stop != "end":
         return "was refused" if reply.stop == "refusal" else "was cut off"
     if reply.calls:
@@ -85,24 +88,28 @@ def fault_in(reply: Reply, input_tokens: int, count: Count) -> str | None:
 def summarise(
     previous: Summary, written: SummaryWritten | None, uncovered: Iterable[Message], limit: int, count: Count
 ) -> Summary:
-    """Without a new summary the previous one stays, and the agent's remarks stand for what came after."""
+    """The summary for the next handoff, within `limit` tokens. If none was written, the previous one stays.
+
+    `uncovered` is the history that is leaving the view with no summary. The agent's own remarks stand for it.
+    """
+    base = previous
+    if written:
+        text = written.reply.text.strip()
+        base = replace(previous, text=text, address=written.address, conclusions=(), behind=False)
     replies = [message for message in uncovered if isinstance(message, Reply)]
-    behind = bool(replies) or (not written and previous.behind)
-    text, where = (
-        (written.reply.text.strip(), written.address) if written else (previous.text, previous.address)
-    )
-    text = clip(
-        text, limit * 2 // 3 if behind else limit, count, markers.omitted("part of the summary", where)
-    )
-    remarks = [*([] if written else previous.conclusions), *conclusions(replies, limit - count(text), count)]
-    kept = _latest_within(remarks, limit - count(text), count)
-    return replace(previous, text=text, address=where, conclusions=kept, behind=behind).without(())
+    behind = base.behind or bool(replies)
+    marker = markers.omitted("part of the summary", base.address)
+    text = clip(base.text, limit * 2 // 3 if behind else limit, count, marker)
+    left = limit - count(text)
+    remarks = _latest_within([*base.conclusions, *conclusions(replies, left, count)], left, count)
+    return replace(base, text=text, conclusions=remarks, behind=behind).without()
 
 
 def conclusions(history: Iterable[Message], limit: int, count: Count) -> tuple[str, ...]:
-    share = min(limit, _CONCLUSION_TOKENS) - 10
+    """The latest things that the agent said, each with its address, within `limit` tokens."""
+    each = min(limit, _CONCLUSION_TOKENS) - _ADDRESS_TOKENS
     remarks = [
-        f"({reply.address}) " + clip(reply.text.strip(), share, count, markers.omitted("more", reply.address))
+        f"({reply.address}) " + clip(reply.text.strip(), each, count, markers.omitted("more", reply.address))
         for reply in history
         if isinstance(reply, Reply) and reply.text.strip()
     ]
@@ -110,10 +117,7 @@ def conclusions(history: Iterable[Message], limit: int, count: Count) -> tuple[s
 
 
 def _latest_within(texts: list[str], limit: int, count: Count) -> tuple[str, ...]:
-    first = len(texts)
-    while first and (limit := limit - count(texts[first - 1]) - 1) >= 0:
-        first -= 1
-    return tuple(texts[first:])
+    return tuple(texts[first_of_latest([count(text) + 1 for text in texts], limit) :])
 
 
 def _bare(line: str) -> str:

@@ -64,11 +64,12 @@ def on_warm_cache(
     weight, weighed_to = meter.weight, len(view)
     for length in (end, *(cut for cut in cuts(view) if 0 < cut < end)):
         weight, weighed_to = weight - weigh_messages(view[length:weighed_to]), length
-        fits = (size := meter.size_at(weight) + asked) <= budgets.window - budgets.summary_reply
-        if fits and not (length < end and _ends_in_bare_loop(view, length)):
-            if not any(map(is_reply, view[:length])) and length < end:
-                break  # next to nothing fits
-            return Request(state.preamble, view[:length], budgets.reply(size), asking, server_drops)
+        size, is_cut = meter.size_at(weight) + asked, length < end
+        if size > budgets.window - budgets.summary_reply or (is_cut and _ends_in_bare_loop(view, length)):
+            continue
+        if is_cut and not any(map(is_reply, view[:length])):
+            break  # next to nothing fits
+        return Request(state.preamble, view[:length], budgets.reply(size), asking, server_drops)
     return None
 
 
@@ -81,7 +82,9 @@ def _ends_in_bare_loop(view: Sequence[Message], length: int) -> bool:
 def uncovered(state: State, covers: int, end: int | None = None) -> int:
     """The tokens that the tail would have to carry after a summary of the first `covers` messages."""
     request = state.words.request
-    return state.meter.count_messages(m for m in state.view[covers:end] if not request or m.id != request.id)
+    return state.meter.count_messages(
+        one for one in state.view[covers:end] if not request or one.id != request.id
+    )
 
 
 def chunks(

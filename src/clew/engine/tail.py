@@ -19,7 +19,10 @@ def cuts(view: Sequence[Message]) -> Iterator[int]:
 def choose_tail(
     view: Sequence[Message], owed_from: int, *, needed: int, wanted: int, size: Size
 ) -> list[Message]:
-    """Messages from the id `owed_from` on may take `needed` tokens; with older ones, only `wanted`."""
+    """The latest whole steps that fit in `wanted` tokens.
+
+    Those from the id `owed_from` on are held by nothing else, so they may take up to `needed`.
+    """
     start, used = len(view), 0
     for cut in cuts(view):
         step = view[cut:start]

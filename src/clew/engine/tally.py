@@ -9,8 +9,8 @@ from msgspec import Struct
 _COUNT = (
     r"\b(\d{1,6}) (?:tests?|pass\w*|examples?|specs?|runs|total)\b|(?:pass(?:ed)?:?|tests run:) (\d{1,6})\b"
 )
-# These read all of every check's output. `re` skips quickly to a pattern's first character, but tries a
-# choice or a `\b` at every place. So they stand apart, and look back for the start of a word.
+# These read all of every check's output. `re` skips quickly to a pattern's first character, but tries an
+# alternation or a `\b` at every place. So each is a pattern of its own, and looks back for a word's start.
 _START = r"(?<!\w.)"
 _SOME, _NONE = rf"[1-9]{_START}\d{{0,5}}", f"0{_START}"
 _EXITS = (rf"e{_START}xit(?: code| status)?[ =:]{{1,3}}", rf"r{_START}c[ =:]{{1,3}}")
@@ -53,11 +53,11 @@ def counts(output: str) -> list[int]:
     """The numbers of tests that it gives, and the sum of those that passed, as a reader might add them up."""
     found = [(int(one[1] or one[2]), "pass" in one[0]) for one in re.finditer(_COUNT, output.lower())]
     passed = sum(number for number, passing in found if passing)
-    return [number for number, _ in found[-_MOST_COUNTS:]] + [passed] * bool(passed)
+    numbers = [number for number, _ in found[-_MOST_COUNTS:]]
+    return [*numbers, passed] if passed else numbers
 
 
 def _verdict(text: str, good: Sequence[str], bad: Sequence[str]) -> bool | None:
-    def says(patterns: Sequence[str]) -> bool:
-        return any(re.search(pattern, text) for pattern in patterns)
-
-    return False if says(bad) else True if says(good) else None
+    if any(re.search(pattern, text) for pattern in bad):
+        return False
+    return True if any(re.search(pattern, text) for pattern in good) else None

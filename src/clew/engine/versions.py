@@ -68,7 +68,8 @@ def histories(changes: Iterable[Change]) -> dict[str, History]:
     for change in changes:
         fact = change.fact
         history = found.setdefault(fact.path, History(fact, fact.snapshot, {fact.snapshot: False}))
-        is_mixed = history.mixed[fact.snapshot] = not history.is_all_the_agents(fact.snapshot)
+        is_mixed = not history.is_all_the_agents(fact.snapshot)
+        history.mixed[fact.snapshot] = is_mixed
         # An edit builds on what it finds, and a rewind discards it.
         history.mixed[fact.digest] = history.mixed.get(fact.digest, False) if change.is_rewind else is_mixed
         history.last = fact.digest

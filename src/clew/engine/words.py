@@ -6,13 +6,14 @@ so that no rule outlives the message that withdrew it.
 
 import re
 from collections.abc import Container
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.engine import markers
-from clew.engine.bounding import clip
+from clew.engine.bounding import clip, first_of_latest
 from clew.engine.counting import Count, weigh
 from clew.engine.events import address
 from clew.engine.quoting import escape, one_line
@@ -33,19 +34,25 @@ _HEADING = (
 
 Status = Literal["current", "finished", "unfinished", "pinned"]
 
+_weigh_request = lru_cache(maxsize=4)(
+    weigh
+)  # every budget depends on it, and it may be a quarter of the window
+
 
 class Said(Struct, frozen=True, omit_defaults=True):
+    """One message of the user's, or a pin."""
+
     id: int
     text: str
     asked: str = ""
     """The agent's question that this followed. Without it, "yes" means nothing."""
     status: Status = "current"
     piped: int | None = None
-    """The data that came with it."""
+    """The event that holds the data that was piped with it."""
     page: str = ""
     """For a pin, the version of the handoff that it was written into."""
     attached: tuple[int, ...] = ()
-    """What it cannot be understood without: that data, or the skill or prompt that it invokes."""
+    """The events that it cannot be understood without: that data, or the skill or prompt that it invokes."""
 
     def render(self) -> str:
         asked = f"<agent-asked>{escape(self.asked)}</agent-asked>\n" if self.asked else ""
@@ -64,11 +71,13 @@ class Said(Struct, frozen=True, omit_defaults=True):
 class Words(Struct, frozen=True):
     said: tuple[Said, ...] = ()
     gave_way: int = 0
+    """How many messages no longer fit, and are only in the log."""
     latest_gone: tuple[int, ...] = ()
+    """The ids of the last few of those."""
     pins: tuple[Said, ...] = ()
     """They stand in the preamble, so no budget here applies to them."""
     leading: int = 0
-    """The request, until a turn is completed."""
+    """The id of the request, until a turn is completed."""
 
     @property
     def current(self) -> Said | None:
@@ -78,17 +87,20 @@ class Words(Struct, frozen=True):
     @property
     def request(self) -> Said | None:
         """What the work rests on. An answer, a remark or a "go on" after an interrupt does not replace it."""
+        if not self.leading:
+            return self.current
         return next((one for one in reversed(self.said) if one.id == self.leading), self.current)
 
     @property
     def request_weight(self) -> int:
-        return weigh(request.text) if (request := self.request) else 0
+        return _weigh_request(request.text) if (request := self.request) else 0
 
     def heard(self, said: Said) -> "Words":
-        """Words in mid-turn add to the request, so what came with that must stay in view."""
-        said = replace(said, attached=self.current.attached) if self.current else said
+        """With one more message, which becomes the request unless it only adds to an open one."""
+        if self.current:  # in mid-turn, so what came with the earlier message must stay in view
+            said = replace(said, attached=self.current.attached)
         request = self.request
-        leading = request if request and weigh(request.text) > _ADDITION * weigh(said.text) else said
+        leading = request if request and self.request_weight > _ADDITION * weigh(said.text) else said
         return replace(self, said=(*self.said, said), leading=leading.id)
 
     def with_attachment(self, event: int, *, piped: bool) -> "Words":
@@ -108,7 +120,7 @@ class Words(Struct, frozen=True):
         return replace(self, said=tuple(said))
 
     def within(self, limit: int, request_limit: int, count: Count) -> "Words":
-        """The request has a limit of its own. It and the latest message of the turn never give way."""
+        """Cut down to `limit` tokens, and the request to its own. It and the turn's latest message stay."""
         request, latest = self.request, self.current
         kept = [request.within(request_limit + _SHORTEST, count)] if request else []
         left = limit
@@ -117,9 +129,7 @@ class Words(Struct, frozen=True):
             left -= count(latest.render())
         others = [one for one in self.said if one is not request and one is not latest]
         sizes = [count(one.render()) for one in others]
-        first, least = len(others), 0
-        while first and (least := least + min(sizes[first - 1], _SHORTEST)) <= left:
-            first -= 1
+        first = first_of_latest([min(size, _SHORTEST) for size in sizes], left)
         if left < 0 or (request and first and others[first - 1].id > request.id):
             # What came after the request may have withdrawn it, so it must take its turn with the rest.
             return replace(self, leading=0).within(limit, request_limit, count)

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clew.engine.checkpoint import render_checkpoint
+from clew.engine.progress import Note
 from clew.engine.state import State
 from clew.engine.surroundings import Surroundings
 from clew.session.journal import Journal
+from clew.session.session import Session
 from clew.store.files import SessionFiles
 
 if TYPE_CHECKING:
@@ -35,10 +37,11 @@ def write_checkpoint(journal: Journal, around: Surroundings) -> str:
 def read_edit(
     files: SessionFiles, state: State, surroundings: Callable[[State], Surroundings]
 ) -> "Edit | None":
+    """What the user has changed in the page, if anything."""
     if not (text := files.masker.mask(_read(checkpoint_path(files)))).strip():
         return None
     page = footer[1] if (footer := re.search(_ANY_FOOTER, text)) else ""
-    written, text = _read(files.folder / "snapshots" / page), re.sub(_ANY_FOOTER, "", text)
+    written, text = _read(files.snapshot_path(page)), re.sub(_ANY_FOOTER, "", text)
     if written.strip() == text.strip():
         return None
     from clew.engine.edits import Edit
@@ -46,9 +49,22 @@ def read_edit(
     return Edit.between(written or render_checkpoint(state, surroundings(state)), text, page, state.summary)
 
 
-def set_aside(files: SessionFiles) -> Path:
-    """For an edit that cannot be taken in, before the page is written again."""
-    return checkpoint_path(files).replace(files.folder / "handoff.refused.md")
+def apply_edit(session: Session, surroundings: Callable[[State], Surroundings]) -> State | None:
+    """Records what the user has added to the page as pins. None if there is no edit to take in.
+
+    Their changes to the summary are only in the state that is returned, since those need a rewrite.
+    """
+    journal, files = session.journal, session.journal.files
+    if not (edit := read_edit(files, session.state, surroundings)):
+        return None
+    if session.state.pinned_tokens(*edit.added, *edit.corrected) > (limit := session.budgets.words):
+        kept = checkpoint_path(files).replace(files.folder / "handoff.refused.md")
+        too_long = f"Your edit to the handoff was not taken in: pins may hold {limit:,} tokens in all."
+        journal.listener(Note(f"{too_long} Your version is in {kept}"))
+        return None
+    for event in list(edit.pins(session.state)):
+        journal.record(event)
+    return edit.summary_in(session.state)
 
 
 def _read(path: Path) -> str:

@@ -96,7 +96,7 @@ class Jobs:
         self.open[begun.job] = Job(begun, working, task, so_far, screen)
 
     async def wait(self, task: asyncio.Future[Any], seconds: float | None) -> bool:
-        """Until `task` is done, the time is up or `release` is called; True for the last. `task` goes on."""
+        """Until `task` is done or the time is up, or else True if `release` is called. `task` goes on."""
         released: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waits.add(released)
         try:
@@ -191,10 +191,12 @@ class Jobs:
         with record.open("rb") as source:
             source.seek(job.shown_bytes)
             unread: str | Path
-            if len(start := source.read(_IN_MEMORY)) < _IN_MEMORY:
+            start = source.read(_IN_MEMORY)
+            if len(start) < _IN_MEMORY:
                 unread = start.decode(errors="replace")
             else:
-                with (unread := self._journal.files.new_spool()).open("ab") as copy:
+                unread = self._journal.files.new_spool()
+                with unread.open("ab") as copy:
                     copy.write(start)
                     shutil.copyfileobj(source, copy)
             job.shown_bytes = source.tell()

@@ -1,6 +1,12 @@
-"""Keeps the view within the window: clear, else compact with a summary, else compact without one.
+"""Keeps the view within the window. At the trigger, it takes the first of these rungs that works:
 
-The summary is begun shortly before the trigger, and work goes on meanwhile for as long as it fits.
+1. Clear old tool outputs into stubs.
+2. Compact, with a summary that the model writes on the warm cache.
+3. Compact, with a summary that is written in chunks.
+4. Compact with no model.
+
+The summary is begun shortly before the trigger, and work goes on meanwhile for as long as it fits. The engine
+decides and builds each view. This file only puts its steps in order, waits, and records the outcome.
 """
 
 from collections.abc import Sequence
@@ -20,7 +26,7 @@ from clew.engine.request import Request
 from clew.engine.state import Rewrite, RewriteKind, State
 from clew.engine.summary_requests import uncovered
 from clew.engine.thrash import ThrashWatch
-from clew.session.checkpoint import read_edit, set_aside, write_checkpoint
+from clew.session.checkpoint import apply_edit, write_checkpoint
 from clew.session.errors import CompactionBlockedError, ContextLimitError, ThrashError
 from clew.session.host import Host, Sources, Trigger
 from clew.session.session import Session
@@ -36,13 +42,15 @@ class Ladder:
     def __init__(self, session: Session, sources: Sources, host: Host) -> None:
         self.session = session
         self.sources = sources
+        self._host = host
         self._journal = session.journal
         self._writer = SummaryWriter(session, host)
-        self._host = host
-        self._objection: str | None = None
-        self._opened_at = self._journal.next_id
         self._thrash = ThrashWatch()
+        self._opened_at = self._journal.next_id
+        self._objection: str | None = None
+        """Why the host last stopped an automatic compaction."""
         self._asked_focus: str | None = None
+        """Set while a compaction is to come before the next request."""
         # Exit cancelled any summary that was begun for this view. It is begun again only at the trigger.
         self._looks_ahead = not policy.nears_trigger(self._state, session.budgets)
 
@@ -54,6 +62,11 @@ class Ladder:
     def _server_drops(self) -> bool:
         return self._state.server_drops(self.session.capacity)
 
+    async def close(self) -> None:
+        await self._writer.close()
+
+    # Each turn and each step.
+
     def prepare(self, preamble: Preamble, *, model_changed: bool) -> None:
         """Before a turn. The view stays as it was, across a resume too, unless it cannot be sent so."""
         state = self._state
@@ -63,13 +76,14 @@ class Ladder:
             view = without_reasoning(fit_for_rewrite(state.view, server_drops=False))
             # The next tokenizer may be dearer than the one that the count was calibrated on.
             meter = replace(state.meter, scale=max(state.meter.scale, Meter().scale))
-            self.rewrite("refresh", "the model changed", view, replace(state, meter=meter))
+            self.rewrite("refresh", "the model changed", state=replace(state, view=view, meter=meter))
         elif self._journal.has_gaps:
             self.rewrite("refresh", "the log has gaps")
         elif (preamble.system, preamble.tools) != (state.preamble.system, state.preamble.tools):
             self.rewrite("refresh", "the prompt or the tools changed")
 
     def require_room(self) -> None:
+        """Raises ContextLimitError if the preamble alone leaves no room to work."""
         if self.session.budgets.workable:
             return
         # The user may have shortened an instruction file since it was logged.
@@ -79,34 +93,26 @@ class Ladder:
             raise ContextLimitError.fixed_content(self._state, budgets.window)
 
     async def next_request(self) -> Request:
-        controls = self.session.controls
+        """A request that fits, after whatever rewrites that takes. Raises ContextLimitError if none can."""
         self.require_room()
-        if (focus := self._asked_focus) is not None:
-            self._asked_focus = None
-            with suppress(CompactionBlockedError):
-                await self.compact(focus, "auto")
-        if over_budget(self._state.view, self.session.capacity):
-            self.rewrite(
-                "clear",
-                f"older images left the view, {_REFERENCES}",
-                shed(self._state.view, self.session.capacity),
-            )
-        if controls.automatic:
+        await self._compact_if_asked()
+        self._shed_images()
+        if self.session.controls.automatic:
             await self._make_room()
             self._cut_request_if_too_long()
         state, budgets = self._state, self.session.budgets
         if state.meter.size > budgets.ceiling:
-            if self._objection:
-                raise ContextLimitError(f"Context limit reached. {self._objection}")
-            if controls.automatic:
-                raise ContextLimitError.fixed_content(state, budgets.window)
-            raise ContextLimitError.compaction_off(state, budgets.window, manual=controls.manual)
-        reply = budgets.reply(state.meter.size)
-        request = Request(state.preamble, state.view[:], reply, drop_stale_reasoning=self._server_drops)
-        return replace(request, media=self._journal.files.media)
+            raise self._why_full()
+        return Request(
+            state.preamble,
+            list(state.view),
+            budgets.reply(state.meter.size),
+            drop_stale_reasoning=self._server_drops,
+            media=self._journal.files.media,
+        )
 
     def look_ahead(self) -> None:
-        """After a reply that the work goes on from. Its request has just been accepted and cached."""
+        """Begin a summary if one will soon be needed. Called just after a reply, while the cache is warm."""
         session, state = self.session, self._state
         if not (self._looks_ahead and session.controls.automatic) or session.capacity.one_slot:
             return
@@ -116,13 +122,63 @@ class Ladder:
         if not policy.worth_compacting(state, without=state.view[-1:]):
             return
         if policy.can_clear(state) and policy.cleared_without_names(state, state.preamble, budgets):
-            self._looks_ahead = False  # the rung is chosen, and the trigger checks it again
+            self._looks_ahead = False  # clearing needs no summary, and the trigger checks it again
         else:
             self._writer.start(len(state.view) - 1)
 
-    def compact_soon(self, focus: str) -> None:
-        """Before the next request, once the calls in progress have their results."""
-        self._asked_focus = focus
+    async def _make_room(self) -> None:
+        state, budgets = self._state, self.session.budgets
+        is_due = policy.clearing_is_due(state, budgets)
+        if is_due and (cleared := policy.cleared(state, self.sources.preamble(state), budgets)):
+            self._stop_if_thrashing()
+            self.record("clear", cleared, policy.what_was_cleared(state, cleared))
+        elif state.meter.size >= budgets.trigger and policy.worth_compacting(state):
+            self._writer.forgive_early_failure()
+            if not self._writer.is_finished() and self._may_go_on():
+                self._writer.start(len(state.view))
+            elif await self._host_consents():
+                self._stop_if_thrashing()
+                await self._writer.finish()
+                await self._compact("auto")
+
+    def _may_go_on(self) -> bool:
+        """Whether the next step can be taken while the summary is being written."""
+        state, budgets = self._state, self.session.budgets
+        if self.session.capacity.one_slot or state.meter.at_most >= budgets.limit:
+            return False
+        return self._writer.is_running or not policy.is_overdue(state, budgets)
+
+    async def _host_consents(self) -> bool:
+        """It is asked at each step above the trigger, and the user is told of each objection once."""
+        earlier, self._objection = self._objection, await self._host.objection("auto", "")
+        if self._objection and self._objection != earlier:
+            self._journal.listener(Note(self._objection))
+        return not self._objection
+
+    def _stop_if_thrashing(self) -> None:
+        if cause := self._thrash.cause(self._state.view, self._journal.next_id):
+            raise ThrashError(cause)
+
+    def _shed_images(self) -> None:
+        state, capacity = self._state, self.session.capacity
+        if over_budget(state.view, capacity):
+            fewer = replace(state, view=shed(state.view, capacity))
+            self.rewrite("clear", f"older images left the view, {_REFERENCES}", state=fewer)
+
+    def _cut_request_if_too_long(self) -> None:
+        state, budgets = self._state, self.session.budgets
+        if state.meter.size > budgets.ceiling and (cut := policy.with_request_cut(state, budgets)):
+            self.rewrite("refresh", "your message was shortened to fit, and Recall has all of it", state=cut)
+
+    def _why_full(self) -> ContextLimitError:
+        controls, window = self.session.controls, self.session.budgets.window
+        if self._objection:
+            return ContextLimitError(f"Context limit reached. {self._objection}")
+        if controls.automatic:
+            return ContextLimitError.fixed_content(self._state, window)
+        return ContextLimitError.compaction_off(self._state, window, manual=controls.manual)
+
+    # Compactions.
 
     async def compact(
         self,
@@ -132,13 +188,20 @@ class Ladder:
         *,
         needs_summary: bool = False,
     ) -> bool:
-        """On request. False if there was nothing to gain, and the view is as it was."""
+        """Compact now, on request. False if there was nothing to gain, and the view is as it was.
+
+        With `needs_summary`, the view also stays as it is if the summariser fails.
+        """
         if not await self.summarise(focus, trigger, part):
             return False
         return await (self.take_summary(trigger) if needs_summary else self._compact(trigger, part))
 
+    def compact_soon(self, focus: str) -> None:
+        """Compact before the next request, once the calls in progress have their results."""
+        self._asked_focus = focus
+
     async def summarise(self, focus: str, trigger: Trigger, part: "Part | None" = None) -> bool:
-        """The half of a compaction that changes nothing. False if there is nothing to gain."""
+        """The first half of a compaction, which changes no view. False if there is nothing to gain."""
         if not policy.worth_compacting(self._state, without=part.staying(self._state.view) if part else ()):
             return False
         if objection := await self._host.objection(trigger, focus):
@@ -151,28 +214,67 @@ class Ladder:
         return True
 
     async def take_summary(self, trigger: Trigger, *, idle: bool = False) -> bool:
-        """The other half, where the view still fits. So if the summariser failed, it stays as it is."""
+        """The second half, for an optional compaction. False, with no change, if there is no summary."""
         draft = self._state.draft
         if not draft or uncovered(self._state, draft.covers or 0) > self.session.budgets.uncovered:
             return False
         return await self._compact(trigger, needs_summary=True, idle=idle)
 
+    def take_edit(self) -> bool:
+        """Bring in what the user has changed in handoff.md. False if they have changed nothing."""
+        if not (edited := apply_edit(self.session, self.sources.surroundings)):
+            return False
+        if edited.summary != self._state.summary:
+            self.rewrite("edit", "your changes to the summary are in view", state=edited)
+        write_checkpoint(self._journal, self.sources.surroundings(self._state))
+        return True
+
+    async def _compact_if_asked(self) -> None:
+        focus, self._asked_focus = self._asked_focus, None
+        if focus is not None:
+            with suppress(CompactionBlockedError):
+                await self.compact(focus, "auto")
+
+    async def _compact(
+        self, trigger: Trigger, part: "Part | None" = None, *, needs_summary: bool = False, idle: bool = False
+    ) -> bool:
+        """With the summary if that shrinks the view, and else without it. False if neither does."""
+        state = apply_edit(self.session, self.sources.surroundings) or self._state
+        around = replace(self.sources.surroundings(state), log_path=self._journal.lasting_path)
+        # The budgets are those of the preamble as reloaded, which may have grown.
+        budgets = state.showing(around.preamble, []).budgets(self.session.capacity, self.session.controls)
+        build = part.compact if part else compact
+        may_grow = part is not None and part.brings_back(state.view)
+        candidates = [state, replace(state, draft=None)] if state.draft and not needs_summary else [state]
+        for candidate in candidates:
+            after, detail = build(
+                candidate, around, budgets, rewrite_id=self._journal.next_id, server_drops=self._server_drops
+            )
+            if may_grow or policy.history_size(after) < policy.history_size(state):
+                self.record("compact", after, detail, idle=idle)
+                write_checkpoint(self._journal, around)
+                await self._host.compacted(trigger)
+                return True
+        return False
+
+    # After the provider has refused a request. Each sees to it that the next request differs.
+
     def overflowed(self, request: Request, *, window: int | None, tokens: int | None) -> None:
-        """Learn from a request that was refused for its size, so that it is never sent again as it was."""
+        """It was too large. `window` and `tokens` are the figures that the refusal states, if any."""
         self._writer.cancel()
         first = not any(isinstance(each, Reply) and each.id >= self._opened_at for each in self._state.view)
         size, known = self._state.meter.size, self.session.budgets.window
         self._journal.record(
-            policy.lesson(size, request.max_tokens, known, window=window, tokens=tokens, first=first)
+            policy.after_overflow(size, request.max_tokens, known, window=window, tokens=tokens, first=first)
         )
 
     def drop_reasoning(self) -> bool:
-        """The provider refused reasoning, or the ask to drop it. False if the request held neither."""
+        """Its reasoning was refused, or its ask that the server drop some. False if it held neither."""
         view = without_reasoning(with_loop_quoted(self._state.view))
         if view == self._state.view and not self._server_drops:
             return False
-        refused = replace(self._state, reasoning_refused=True)
-        self.rewrite("refresh", "the provider refused earlier reasoning", view, refused)
+        plain = replace(self._state, view=view, reasoning_refused=True)
+        self.rewrite("refresh", "the provider refused earlier reasoning", state=plain)
         return True
 
     def refused_media(self, refusal: Refusal) -> bool:
@@ -180,29 +282,12 @@ class Ladder:
         view, capacity = self._state.view, self.session.capacity
         if not media_in(view):
             return False
-        limited = replace(self._state, media_limit=limit_shown_by(refusal, view, capacity))
-        self.rewrite(
-            "clear",
-            f"the provider refused some images, {_REFERENCES}",
-            repaired(refusal, view, capacity),
-            limited,
-        )
+        limit = limit_shown_by(refusal, view, capacity)
+        fewer = replace(self._state, view=repaired(refusal, view, capacity), media_limit=limit)
+        self.rewrite("clear", f"the provider refused some images, {_REFERENCES}", state=fewer)
         return True
 
-    def take_edit(self) -> bool:
-        """Bring in what the user has changed in handoff.md. False if they have changed nothing."""
-        if not (edited := self._edited()):
-            return False
-        if edited.summary != self._state.summary:
-            self.rewrite("edit", "your changes to the summary are in view", edited.view, edited)
-        write_checkpoint(self._journal, self.sources.surroundings(self._state))
-        return True
-
-    def rewritten(self, view: Sequence[Message], state: State) -> State:
-        """`state` showing that view, with the preamble reloaded and no reasoning that would be refused."""
-        return state.showing(
-            self.sources.preamble(state), fit_for_rewrite(view, server_drops=self._server_drops)
-        )
+    # Every rewrite goes through these.
 
     def rewrite(
         self,
@@ -211,90 +296,17 @@ class Ladder:
         view: Sequence[Message] | None = None,
         state: State | None = None,
     ) -> None:
-        self.record(
-            kind, self.rewritten(self._state.view if view is None else view, state or self._state), detail
-        )
+        """A rewrite to that state, by default the present one, once it has been made fit to send."""
+        state = state or self._state
+        self.record(kind, self.rewritten(state.view if view is None else view, state), detail)
+
+    def rewritten(self, view: Sequence[Message], state: State) -> State:
+        """That state counted afresh, with the preamble reloaded and no reasoning that would be refused."""
+        view = fit_for_rewrite(view, server_drops=self._server_drops)
+        return state.showing(self.sources.preamble(state), view)
 
     def record(self, kind: RewriteKind, state: State, detail: str = "", *, idle: bool = False) -> None:
         """A rewrite to exactly this state."""
         self._writer.cancel()
         self._looks_ahead = True
         self._journal.record(Rewrite(kind, self._state.meter.size, state, detail, idle))
-
-    async def close(self) -> None:
-        await self._writer.close()
-
-    async def _make_room(self) -> None:
-        state, budgets = self._state, self.session.budgets
-        if policy.clearing_is_due(state, budgets) and (
-            cleared := policy.cleared(state, self.sources.preamble(state), budgets)
-        ):
-            self._stop_if_thrashing()
-            self.record("clear", cleared, policy.what_was_cleared(state, cleared))
-        elif state.meter.size >= budgets.trigger and policy.worth_compacting(state):
-            self._writer.forgive_early_failure()
-            if not self._writer.is_finished() and self._may_go_on():
-                self._writer.start(len(state.view))
-                return
-            told, self._objection = self._objection, await self._host.objection("auto", "")
-            if not self._objection:
-                self._stop_if_thrashing()
-                await self._writer.finish()
-                await self._compact("auto")
-            elif self._objection != told:
-                self._journal.listener(Note(self._objection))
-
-    def _cut_request_if_too_long(self) -> None:
-        state, budgets = self._state, self.session.budgets
-        if state.meter.size > budgets.ceiling and (cut := policy.with_request_cut(state, budgets)):
-            self.rewrite(
-                "refresh", "your message was shortened to fit, and Recall has all of it", cut.view, cut
-            )
-
-    def _may_go_on(self) -> bool:
-        state, budgets = self._state, self.session.budgets
-        if self.session.capacity.one_slot or state.meter.at_most >= budgets.limit:
-            return False
-        return self._writer.is_running or not policy.is_overdue(state, budgets)
-
-    def _stop_if_thrashing(self) -> None:
-        if cause := self._thrash.cause(self._state.view, self._journal.next_id):
-            raise ThrashError(cause)
-
-    def _edited(self) -> State | None:
-        """Records the user's additions as pins. Their deletions are only in the state that is returned."""
-        edit = read_edit(self._journal.files, self._state, self.sources.surroundings)
-        if not edit:
-            return None
-        if self._state.pinned_tokens(*edit.added, *edit.corrected) > (limit := self.session.budgets.words):
-            kept = set_aside(self._journal.files)
-            too_long = f"Your edit to the handoff was not taken in: pins may hold {limit:,} tokens in all."
-            self._journal.listener(Note(f"{too_long} Your version is in {kept}"))
-            return None
-        for event in list(edit.pins(self._state)):
-            self._journal.record(event)
-        return edit.summary_in(self._state)
-
-    async def _compact(
-        self, trigger: Trigger, part: "Part | None" = None, *, needs_summary: bool = False, idle: bool = False
-    ) -> bool:
-        state = self._edited() or self._state
-        around = replace(self.sources.surroundings(state), log_path=self._journal.lasting_path)
-        # The budgets are those of the preamble as reloaded, which may have grown.
-        budgets = state.showing(around.preamble, []).budgets(self.session.capacity, self.session.controls)
-        rewrite_id = self._journal.next_id
-        for candidate in (
-            (state, replace(state, draft=None)) if state.draft and not needs_summary else (state,)
-        ):
-            after, detail = (part.compact if part else compact)(
-                candidate, around, budgets, rewrite_id=rewrite_id, server_drops=self._server_drops
-            )
-            # A summary from an old prompt on brings back what came before it, so the view may grow.
-            if policy.history_size(after) < policy.history_size(state) or (
-                part and part.brings_back(state.view)
-            ):
-                self.record("compact", after, detail, idle=idle)
-                write_checkpoint(self._journal, around)
-                await self._host.compacted(trigger)
-                return True
-        return False

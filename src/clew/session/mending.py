@@ -1,6 +1,6 @@
 """What a kill leaves undone outside the log, put right when the session is next opened.
 
-A change to a file directly follows the event that announces it, so only a log's last event can be of one.
+A file is changed directly after the event that announces it, so only a log's last event can be unfinished.
 """
 
 from contextlib import closing
@@ -38,7 +38,7 @@ def mend(journal: Journal) -> None:
 
 
 def _settle_edit(edit: Changing, journal: Journal) -> None:
-    """One that was taken as made, and was not, would look to a rewind like the user's undoing of it."""
+    """Records that an edit was not made, if so. Else a rewind would think that the user had undone it."""
     if not _settle(edit.file, journal):
         journal.record(ToolResult(edit.call_id, _NOT_WRITTEN, is_error=True))
 
@@ -59,8 +59,9 @@ def _tell_of(rewind: Rewound, journal: Journal) -> None:
     if paths:
         heading += " These files were put back as they were earlier. Read one again before you rely on it:"
     names = [one_line(path, 300) for path in paths[:_NAMED_FILES]]
-    more = [f"and {len(paths) - _NAMED_FILES} more"] * (len(paths) > _NAMED_FILES)
-    text = from_clew("\n- ".join([heading, *names, *more]))
+    if len(paths) > _NAMED_FILES:
+        names.append(f"and {len(paths) - _NAMED_FILES} more")
+    text = from_clew("\n- ".join([heading, *names]))
     journal.record(Notice("rewind", text, facts=tuple(map(FileChanged, paths))))
-    undo = f" To undo what it did to files: /rewind {rewind.address} code" * bool(paths)
+    undo = f" To undo what it did to files: /rewind {rewind.address} code" if paths else ""
     journal.listener(Note(f"The rewind to {address(rewind.to)} was cut off. To finish it, repeat it.{undo}"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from clew.engine.events import address
 from clew.engine.matching import Passage, line_around, shown
 from clew.engine.names import without_lists
-from clew.engine.naming import names_in
+from clew.engine.naming import mentioned_in
 from clew.engine.query import Term
 from clew.engine.quoting import one_line
 from clew.engine.state import State
@@ -24,7 +24,7 @@ _BEFORE, _QUOTED = 30, 110  # bytes
 
 
 def point_out(log: Path, state: State, message: str) -> str | None:
-    if not (sought := _absent(names_in(message)[:_MOST_NAMES], state)):
+    if not (sought := _absent(mentioned_in(message)[:_MOST_NAMES], state)):
         return None
     found: dict[Term, str] = {}
     for event_id, passage in _passages(log, state, [term.needle for term in sought]):
@@ -43,6 +43,7 @@ def point_out(log: Path, state: State, message: str) -> str | None:
 
 
 def _absent(names: Sequence[str], state: State) -> list[Term]:
+    """The first few that nothing in view holds."""
     if not names:
         return []
     texts = [state.preamble.context, *map(text_of, state.view)]
@@ -52,6 +53,7 @@ def _absent(names: Sequence[str], state: State) -> list[Term]:
 
 
 def _passages(log: Path, state: State, needles: Sequence[bytes]) -> Iterator[tuple[int, Passage]]:
+    """With their events' ids: the end of the log, and then stored outputs, the smallest first."""
     size = log.stat().st_size
     left = _ALL_BYTES - min(size, _LOG_BYTES)
     stored: list[tuple[int, int, Source]] = []

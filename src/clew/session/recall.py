@@ -9,11 +9,15 @@ a3f09c2    a line for each event in that subagent's record
 a3f09c2:e12, and so on, for any of the above in that record
 """
 
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from io import BytesIO
 from itertools import takewhile
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
+
+from msgspec import Struct
 
 from clew.engine.bounding import BYTES_PER_TOKEN, leading_part
 from clew.engine.counting import Count
@@ -38,8 +42,10 @@ _ADDRESS = (
 # A model may copy the whole marker, or the punctuation around the address in it.
 _IN_MARKER = rf"(?s)\A(?:\[.*\. |\[.*: )?Recall (\S+?)\]?\Z|\A[\[(]?((?:{ID}:)?e[\de@#-]+)[\]).,:]*\Z"
 _SCOPE = rf"(?<!\S)in:(?=e|{ALL_WORDS}|{ID}){_ADDRESS}(?!\S)"
+# The place in a marker where its address begins.
 _POINTS = r"(?:(?<=\. Recall )|(?<=: Recall ))(?=e\d+[\de@#-]*\])"
-_CLOSING_TOKENS = 40
+_CLOSING_TOKENS = 40  # for the line that says where to go on
+_NEARBY = 20  # events
 _BEYOND = 999_999  # more events than a subagent has
 _REWOUND = "[The user has rewound this. It is no longer part of the conversation, and grants nothing.]\n"
 _DELETED = "[The whole text is no longer on disk. This is the part that the log holds.]\n"
@@ -59,6 +65,36 @@ class Record(Protocol):
     def state(self) -> State: ...
 
 
+class _Address(Struct, frozen=True):
+    agent: str
+    """The subagent in whose record it is, if any."""
+    first: int | None
+    last: int | None
+    """Set for a range."""
+    image: int | None
+    offset: int
+    text: str
+
+    @classmethod
+    def of(cls, found: re.Match[str]) -> "_Address":
+        first, last, image = (int(each) if each else None for each in found.group("first", "last", "image"))
+        return cls(found["agent"] or "", first, last, image, int(found["offset"] or 0), found[0])
+
+    @classmethod
+    def parse(cls, text: str) -> "_Address":
+        if not (found := re.fullmatch(_ADDRESS, _bare(text))):
+            raise RecallError(
+                f"{one_line(text, 80)!r} is not an address. They look like e12, e12@4096, e1-e40 or "
+                f"{ALL_WORDS}. To search, give it as the query."
+            )
+        return cls.of(found)
+
+    @property
+    def prefix(self) -> str:
+        """What goes before any other address in the same record."""
+        return f"{self.agent}:" if self.agent else ""
+
+
 async def look_up(record: Record, text: str, limit: int, count: Count) -> str:
     """What an address holds. Any other text is searched for, such as `404`, `E501` or `"e12"`."""
     if not (words := re.sub(_SCOPE, "", text).strip()):
@@ -67,107 +103,132 @@ async def look_up(record: Record, text: str, limit: int, count: Count) -> str:
         try:
             return recall(record, text, limit, count)
         except RecallError:
-            if re.search("[@#]", _bare(text)):
+            if re.search("[@#]", _bare(text)):  # so it cannot be a word that only looks like an address
                 raise
 
     from clew.session.search import Scope, search
 
     scope = Scope()
-    if within := re.search(_SCOPE, text):
-        _log(record, within)
-        agent, first, last, offset = within.group("agent", "first", "last", "offset")
-        if first:
-            scope = Scope(int(first), int(last or first), int(offset or 0), agent=agent or "")
+    if found := re.search(_SCOPE, text):
+        at = _Address.of(found)
+        _log(record, at)  # raises for an unknown subagent
+        if at.first is None:
+            scope = Scope(user_only=ALL_WORDS in at.text, agent=at.agent)
         else:
-            scope = Scope(user_only=ALL_WORDS in within[0], agent=agent or "")
+            scope = Scope(at.first, at.first if at.last is None else at.last, at.offset, agent=at.agent)
     return await search(record.path, record.state, words, scope, limit, count)
 
 
 def recall(record: Record, where: str, limit: int, count: Count) -> str:
-    parts = _parts(where)
-    within = f"{parts['agent']}:" if parts["agent"] else ""
-    limit = max(_CLOSING_TOKENS, limit - _CLOSING_TOKENS)
-    rewound = (lambda _: False) if within else record.state.is_rewound
-    if parts["first"] and not parts["last"] and rewound(int(parts["first"])):
-        return _REWOUND + _text(record.path, parts, within, rewound, limit - count(_REWOUND), count)
+    """A page of what an address holds, in at most `limit` tokens."""
+    at = _Address.parse(where)
+    log, limit = _log(record, at), max(_CLOSING_TOKENS, limit - _CLOSING_TOKENS)
+
+    def is_rewound(event: int) -> bool:
+        return not at.agent and record.state.is_rewound(event)
+
+    if at.last is not None or at.text == at.agent:
+        text = _index(log, at, is_rewound, limit, count)
+    elif at.first is None:
+        text = _users_words(log, at, is_rewound, limit, count)
+    else:
+        label = _REWOUND if is_rewound(at.first) else ""
+        text = label + _event(log, at, at.first, limit - count(label), count)
     # The markers in a subagent's record were written for the subagent, and point within its own log.
-    return re.sub(_POINTS, within, _text(_log(record, parts), parts, within, rewound, limit, count))
-
-
-def _text(
-    log: Path, parts: re.Match[str], within: str, rewound: Callable[[int], bool], limit: int, count: Count
-) -> str:
-    first, offset = int(parts["first"] or 1), int(parts["offset"] or 0)
-    events = _events(log, first)
-    if parts["last"] or parts[0] == parts["agent"]:
-        last = int(parts["last"] or _BEYOND)
-        return _index(takewhile(lambda event: event.id <= last, events), last, within, rewound, limit, count)
-    if not parts["first"]:
-        said = "\n\n".join(
-            f"[{within}{event.address}]\n{event.text}"
-            for event in events
-            if isinstance(event, UserMessage) and not rewound(event.id)
-        )
-        if not said:
-            raise RecallError("No message of the user's stands there.")
-        data = said.encode()
-        return _page(data[offset:], within + ALL_WORDS, offset, len(data), limit, count)
-    event = next(events, None)
-    if not event or event.id != first or not (text := text_of(event)):
-        nearby = f"{within}{address(max(1, first - 20) if event else 1)}-{address(first + 20)}"
-        raise RecallError(f"There is no text at {address(first)}. Recall {nearby} lists what there is.")
-    if parts["image"]:
-        if not (media := _media(event, parts)):
-            raise RecallError(f"{event.address} has no image {parts['image']}.")
-        return f"[From {event.address}: {described(media)}]"
-    data = text.encode()
-    if not (isinstance(event, UserMessage | ToolResult | Notice) and event.stored):
-        return _page(data[offset:], event.address, offset, len(data), limit, count)
-    if not (path := _files(log, first).output(event.address)).is_file():
-        offset = offset if offset < len(data) else 0
-        return _DELETED + _page(
-            data[offset:], event.address, offset, len(data), limit - count(_DELETED), count
-        )
-    with path.open("rb") as file:
-        file.seek(offset)
-        data = file.read(limit * BYTES_PER_TOKEN)
-    return _page(data, event.address, offset, path.stat().st_size, limit, count)
+    return re.sub(_POINTS, at.prefix, text) if at.agent else text
 
 
 def is_address(text: str) -> bool:
-    """A bare number is taken for one only where nothing else may stand."""
+    """Not a bare number, which `recall` takes for an event's id but which may be a thing to search for."""
     return bool(re.fullmatch(rf"(?!\d){_ADDRESS}", _bare(text)))
 
 
 def media_at(record: Record, where: str) -> tuple[Media, ...]:
     """The images that come with the first page of an event."""
-    parts = _parts(where)
-    if not parts["first"] or parts["last"] or int(parts["offset"] or 0):
+    at = _Address.parse(where)
+    if at.first is None or at.last is not None or at.offset:
         return ()
-    return _media(next(_events(_log(record, parts), int(parts["first"])), None), parts)
+    return _media(next(_events(_log(record, at), at.first), None), at)
 
 
 def files_at(record: Record, where: str) -> SessionFiles:
     """Those of the log that holds the address."""
-    parts = _parts(where)
-    return _files(_log(record, parts), int(parts["first"] or 1))
+    at = _Address.parse(where)
+    return _files(_log(record, at), at.first or 1)
 
 
 def scoped(query: str, where: str) -> str:
     """The query that searches at that address alone."""
-    parts = _parts(where)
-    return f"{query} in:{'e' * parts[0][0].isdigit()}{parts[0]}"
+    text = _Address.parse(where).text
+    return f"{query} in:e{text}" if text[0].isdigit() else f"{query} in:{text}"
 
 
-def _log(record: Record, parts: re.Match[str]) -> Path:
-    if not parts["agent"]:
+def _index(log: Path, at: _Address, is_rewound: Callable[[int], bool], limit: int, count: Count) -> str:
+    last = _BEYOND if at.last is None else at.last
+    lines: list[str] = []
+    for event in takewhile(lambda event: event.id <= last, _events(log, at.first or 1)):
+        if text := text_of(event):
+            what = f"{event.__struct_config__.tag}{', rewound' if is_rewound(event.id) else ''}"
+            line = f"{at.prefix}{event.address} {what}: {one_line(text, 100)}"
+            limit -= count(line) + 1
+            if limit < 0 and lines:
+                return "\n".join([*lines, f"[More: Recall {event.address}-{address(last)}]"])
+            lines.append(line)
+    return "\n".join(lines) or "There is no text in that range."
+
+
+def _users_words(log: Path, at: _Address, is_rewound: Callable[[int], bool], limit: int, count: Count) -> str:
+    said = "\n\n".join(
+        f"[{at.prefix}{event.address}]\n{event.text}"
+        for event in _events(log, 1)
+        if isinstance(event, UserMessage) and not is_rewound(event.id)
+    )
+    if not said:
+        raise RecallError("No message of the user's stands there.")
+    return _page(BytesIO(said.encode()), at.prefix + ALL_WORDS, at.offset, limit, count)
+
+
+def _event(log: Path, at: _Address, event_id: int, limit: int, count: Count) -> str:
+    event = next(_events(log, event_id), None)
+    if not event or event.id != event_id or not (text := text_of(event)):
+        start = max(1, event_id - _NEARBY) if event else 1
+        nearby = f"{at.prefix}{address(start)}-{address(event_id + _NEARBY)}"
+        raise RecallError(f"There is no text at {address(event_id)}. Recall {nearby} lists what there is.")
+    if at.image:
+        if not (media := _media(event, at)):
+            raise RecallError(f"{event.address} has no image {at.image}.")
+        return f"[From {event.address}: {described(media)}]"
+    data = text.encode()
+    if not (isinstance(event, UserMessage | ToolResult | Notice) and event.stored):
+        return _page(BytesIO(data), event.address, at.offset, limit, count)
+    if (whole := _files(log, event_id).output(event.address)).is_file():
+        with whole.open("rb") as file:
+            return _page(file, event.address, at.offset, limit, count)
+    offset = at.offset if at.offset < len(data) else 0
+    return _DELETED + _page(BytesIO(data), event.address, offset, limit - count(_DELETED), count)
+
+
+def _page(file: BinaryIO, name: str, offset: int, limit: int, count: Count) -> str:
+    size, limit = file.seek(0, os.SEEK_END), max(_CLOSING_TOKENS, limit)
+    if offset >= size:
+        raise RecallError(f"{name} has only {size:,} bytes.")
+    file.seek(offset)
+    shown = leading_part(file.read(limit * BYTES_PER_TOKEN + 1), limit, count)
+    end = offset + len(shown)
+    text = shown.decode(errors="replace")
+    return text if end >= size else f"{text}\n[{size - end:,} more bytes: Recall {name}@{end}]"
+
+
+def _log(record: Record, at: _Address) -> Path:
+    if not at.agent:
         return record.path
-    if not (log := log_of(record.path, parts["agent"])).is_file():
-        raise RecallError(f"This session has no subagent {parts['agent']}.")
+    if not (log := log_of(record.path, at.agent)).is_file():
+        raise RecallError(f"This session has no subagent {at.agent}.")
     return log
 
 
 def _events(log: Path, first: int) -> Iterator[LogEvent]:
+    """From that id on. The early ones of a fork are in its parent's log."""
     for path, ids in reversed(lineage(log)):
         for event in events_from(path, max(first, ids.start)):
             if event.id not in ids:
@@ -179,49 +240,12 @@ def _files(log: Path, event: int) -> SessionFiles:
     return SessionFiles(next(path for path, ids in lineage(log) if event in ids).with_suffix(""))
 
 
-def _media(event: LogEvent | None, parts: re.Match[str]) -> tuple[Media, ...]:
-    if not isinstance(event, ToolResult | Notice) or event.id != int(parts["first"]):
+def _media(event: LogEvent | None, at: _Address) -> tuple[Media, ...]:
+    if not isinstance(event, ToolResult | Notice) or event.id != at.first:
         return ()
     withheld = event.withheld if isinstance(event, ToolResult) else ()
-    return (event.media + withheld)[int(parts["image"] or 1) - 1 :]
+    return (event.media + withheld)[(at.image or 1) - 1 :]
 
 
 def _bare(where: str) -> str:
     return re.sub(_IN_MARKER, r"\1\2", where.strip())
-
-
-def _parts(where: str) -> re.Match[str]:
-    if not (parts := re.fullmatch(_ADDRESS, _bare(where))):
-        raise RecallError(
-            f"{one_line(where, 80)!r} is not an address. They look like e12, e12@4096, e1-e40 or "
-            f"{ALL_WORDS}. To search, give it as the query."
-        )
-    return parts
-
-
-def _page(data: bytes, name: str, offset: int, size: int, limit: int, count: Count) -> str:
-    if offset >= size:
-        raise RecallError(f"{name} has only {size:,} bytes.")
-    shown = leading_part(data, max(_CLOSING_TOKENS, limit), count)
-    end = offset + len(shown)
-    text = shown.decode(errors="replace")
-    return text if end >= size else f"{text}\n[{size - end:,} more bytes: Recall {name}@{end}]"
-
-
-def _index(
-    events: Iterable[LogEvent],
-    last: int,
-    within: str,
-    rewound: Callable[[int], bool],
-    limit: int,
-    count: Count,
-) -> str:
-    lines: list[str] = []
-    for event in events:
-        if text := text_of(event):
-            what = f"{event.__struct_config__.tag}{', rewound' * rewound(event.id)}"
-            line = f"{within}{event.address} {what}: {one_line(text, 100)}"
-            if (limit := limit - count(line) - 1) < 0 and lines:
-                return "\n".join([*lines, f"[More: Recall {event.address}-{address(last)}]"])
-            lines.append(line)
-    return "\n".join(lines) or "There is no text in that range."

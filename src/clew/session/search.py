@@ -3,14 +3,14 @@
 import asyncio
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from msgspec import Struct
 
 from clew.engine.counting import Count
 from clew.engine.events import Notice, Pinned, Reply, SummaryWritten, ToolResult, UserMessage
-from clew.engine.matching import Tally
+from clew.engine.matching import Matches
 from clew.engine.query import Query
 from clew.engine.quoting import one_line, subject
 from clew.engine.ranking import Hit, Ranking
@@ -63,23 +63,23 @@ async def _rank(log: Path, state: State, query: Query, scope: Scope) -> Ranking:
         rewound = not within and not isinstance(source.event, Pinned) and state.is_rewound(source.event.id)
         if rewound and scope.user_only:
             continue
-        tally = Tally(query, _LINES_OF_ONE_EVENT if scope.first == scope.last else _LINES)
+        matches = Matches(query, _LINES_OF_ONE_EVENT if scope.first == scope.last else _LINES)
         for passage in source.passages(scope.offset):
-            tally.add(passage)
+            matches.add(passage)
             if turns.due():
                 await asyncio.sleep(0)
-        if tally.lines:
-            event = source.event
-            if within:
-                in_view = False
-            elif isinstance(event, SummaryWritten):
-                in_view = event.address == state.summary.address
-            else:
-                in_view = not source.file and shown.get(event.id) == event.text
-            original = isinstance(event, UserMessage | Pinned | ToolResult)
-            who = "a subagent" if within and isinstance(event, Reply) else label(source)
-            ranking.add(Hit(event.id, who + ", rewound" * rewound, original, in_view, tally, within))
+        if matches.lines:
+            label = _label(source, in_subagent=bool(within)) + (", rewound" if rewound else "")
+            original = isinstance(source.event, UserMessage | Pinned | ToolResult)
+            in_view = not within and _is_in_view(source, state, shown)
+            ranking.add(Hit(source.event.id, label, original, in_view, matches, within))
     return ranking
+
+
+def _is_in_view(source: Source, state: State, shown: Mapping[int, str]) -> bool:
+    if isinstance(event := source.event, SummaryWritten):
+        return event.address == state.summary.address
+    return not source.file and shown.get(event.id) == event.text
 
 
 def _sources(log: Path, scope: Scope, needles: list[bytes]) -> Iterator[tuple[str, Source | None]]:
@@ -91,13 +91,13 @@ def _sources(log: Path, scope: Scope, needles: list[bytes]) -> Iterator[tuple[st
         yield from ((f"{agent}:", one) for one in sources(log_of(log, agent), needles))
 
 
-def label(source: Source) -> str:
+def _label(source: Source, *, in_subagent: bool) -> str:
     """Who wrote a text, since only the user's has their authority."""
     match event := source.event:
         case UserMessage() | Pinned():
             return "the user"
         case Reply():
-            return "the agent"
+            return "a subagent" if in_subagent else "the agent"
         case ToolResult():
             what = f"output of {subject(source.call)}" if source.call else "output"
             return f"{what}: {one_line(event.outcome, 40) or 'failed'}" if event.is_error else what
@@ -107,6 +107,8 @@ def label(source: Source) -> str:
 
 
 class _Turns:
+    """Says when the event loop is due a turn."""
+
     def __init__(self) -> None:
         self._next = 0.0
 

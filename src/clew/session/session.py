@@ -120,7 +120,7 @@ class Session:
         return self._bounded(output.body, min(limit, output.limit or self.budgets.output), output.head_share)
 
     def _keep_original(self, original: str | Path, shown: str, *, was_cut: bool) -> str:
-        """One address has it and what replaced it. Gives the line that says where it begins."""
+        """Stores the original at the same address as what replaced it. Gives a marker that points to it."""
         files, where = self.journal.files, address(self.journal.next_id)
         if was_cut:  # its markers count bytes from the start of what is stored
             where += f"@{files.extend_output(where, original)}"
@@ -150,7 +150,10 @@ class Session:
         return result
 
     def _quote_step_if_masked(self) -> None:
-        """No request has held this step yet, so the cache and all earlier reasoning stay valid."""
+        """Masking breaks the signature of reasoning, so such a step goes back as quoted text.
+
+        No request has held it yet, so the cache and all earlier reasoning stay valid.
+        """
         state = self.state
         results = [*takewhile(lambda message: isinstance(message, ToolResult), reversed(state.view))]
         at = len(state.view) - len(results) - 1

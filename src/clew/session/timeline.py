@@ -29,7 +29,7 @@ class Since(Struct, frozen=True):
 
 
 def moments(log: Path) -> list[Moment]:
-    """An answer in a menu is in the middle of a step, and no prompt."""
+    """The user's prompts and rewinds. An answer to a tool's question is none: it comes in mid-step."""
     return [one for one in events_of(log, UserMessage, Rewound) if isinstance(one, Rewound) or not one.asked]
 
 
@@ -38,13 +38,11 @@ def state_before(log: Path, moment: Moment) -> State:
 
 
 def results_of(log: Path, jobs: Container[str], moment: Moment) -> Iterator[ToolResult | Notice]:
-    """The first event since then to bring each: a later one is an earlier rewind's copy."""
+    """For each job, the first event since then that brings its result. Any later one is a rewind's copy."""
     found: set[str] = set()
     for event in events_of(log, ToolResult, Notice, first=moment.id):
-        if (
-            done := {fact.job for fact in event.facts if isinstance(fact, JobDone) and fact.job in jobs}
-            - found
-        ):
+        done = {fact.job for fact in event.facts if isinstance(fact, JobDone) and fact.job in jobs}
+        if done - found:
             found |= done
             yield event
 

@@ -32,8 +32,12 @@ class SummaryWriter:
         self._task: asyncio.Task[None] | None = None
         self._progress = asyncio.Event()
         self._patience = _RETRY_SECONDS
-        self._gave_up = self._failed_early = False
+        self._gave_up = False
+        """No more is asked for this view."""
+        self._failed_early = False
+        """It gave up below the trigger, and so has one more chance."""
         self._is_down = False
+        """The latest attempt failed, for this view or an earlier one."""
 
     @property
     def is_running(self) -> bool:
@@ -49,7 +53,7 @@ class SummaryWriter:
         return self._gave_up or (self._covered(focus) is not None and not self._is_overtaken(focus, end))
 
     def forgive_early_failure(self) -> None:
-        """At the trigger. The look-ahead may have been hours ago."""
+        """At the trigger, allow another attempt: the one that failed may have been hours ago."""
         if self._failed_early and not self.is_running:
             self._gave_up = self._failed_early = False
 
@@ -59,7 +63,7 @@ class SummaryWriter:
             self._task = asyncio.create_task(self._write(end, focus))
 
     async def finish(self, focus: str | None = None, end: int | None = None) -> None:
-        """Of `view[:end]`. Cancelling the wait does not cancel the summary."""
+        """Wait until `view[:end]` is summarised or cannot be. Cancelling the wait cancels no summary."""
         began, meter = time.monotonic(), self._journal.state.meter
         while not self.is_finished(focus, end):
             self.start(len(self._journal.state.view[:end]), focus)
@@ -82,6 +86,7 @@ class SummaryWriter:
             await asyncio.wait([task])
 
     def _covered(self, focus: str | None) -> int | None:
+        """How many messages the draft stands for, if there is one with this focus."""
         draft = self._journal.state.draft
         return draft.covers if draft and focus in (None, draft.focus) else None
 
@@ -112,6 +117,7 @@ class SummaryWriter:
             self._progress.set()
 
     async def _cover(self, end: int, focus: str | None) -> None:
+        """As much as fits in one request on the warm cache, and then the rest in chunks."""
         state, budgets = self._journal.state, self._session.budgets
         count = state.meter.count
         asking = requests.instruction(state, budgets, focus or "")
@@ -119,8 +125,8 @@ class SummaryWriter:
         if self._covered(focus) is None and (
             request := requests.on_warm_cache(state, end, budgets, asking, server_drops=drops)
         ):
-            # Some chat templates, for one, refuse a second user message in a row, and some models
-            # cannot resist a tool. A chunk's request has neither.
+            # Some chat templates refuse two user messages in a row, and some models call a tool whenever
+            # they have one. A chunk's request has one message and no tools, so it is the fallback.
             with suppress(SummaryRefusedError):
                 await self._ask(request, len(request.messages), focus)
         covered = self._covered(focus)

@@ -63,12 +63,11 @@ def latest_log(project: Path, cwd: Path) -> Path:
 
 def named_log(project: Path, cwd: Path, name: str) -> Path:
     """`name` is a session's name, its id, or enough of the id's beginning."""
-    found = _called(logs_in(project, everywhere=False), name) or _called(
-        logs_in(project, everywhere=True), name
-    )
+    found = _called(logs_in(project, everywhere=False), name)
+    found = found or _called(logs_in(project, everywhere=True), name)
     log = _only(found, name, "Check the id or name, or use --continue for the latest one.")
     # Its history is full of that directory's paths. One that has been moved may be resumed anywhere.
-    if (directory := _directory(log)) not in (str(cwd), None) and Path(str(directory)).is_dir():
+    if (directory := _directory(log)) and directory != str(cwd) and Path(directory).is_dir():
         raise StoreError(f"Session {log.stem} belongs to {directory}. Resume it from there.")
     return log
 
@@ -79,7 +78,7 @@ def logs_in(project: Path, *, everywhere: bool) -> list[Path]:
 
 
 def latest_first(project: Path, *, everywhere: bool, since: float = 0.0) -> Iterator[Path]:
-    """Each path is made when it is wanted: among thousands, that takes longer than asking the disk."""
+    """The logs used since then. Lazy, as making thousands of Paths takes longer than listing the files."""
     used = []
     for item in _logs(project, everywhere):
         try:
@@ -142,7 +141,7 @@ def branch(log: Path, session_id: str | None = None, into: Path | None = None) -
     """An independent copy of a session, without its name. The original may be open, in any process."""
     new = new_log(into or log.parent, session_id)
     draft, folder, copied = new.with_suffix(DRAFT), log.with_suffix(""), new.with_suffix("")
-    sweep(log.parent)
+    sweep(new.parent)
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             lock(file.fileno(), new, otherwise="try again")
@@ -159,7 +158,7 @@ def branch(log: Path, session_id: str | None = None, into: Path | None = None) -
     except OSError as error:
         raise StoreError(f"Cannot copy session {log.stem}: {error.strerror or error}.") from error
     finally:
-        sweep(log.parent)
+        sweep(new.parent)
 
 
 def remove(log: Path) -> None:

@@ -5,6 +5,7 @@ Text is masked, except in snapshots: those must bring a file back as it was.
 
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 from clew.engine.events import Media
@@ -13,7 +14,6 @@ from clew.store.home import make_private
 from clew.system.atomic import write_atomically
 
 _PRIVATE = 0o600
-_CHUNK = 1 << 20
 
 
 class SessionFiles:
@@ -48,7 +48,7 @@ class SessionFiles:
                 file.write(self.masker.mask(more).encode(errors="replace"))
             else:
                 with more.open("rb") as spool:
-                    file.writelines(iter(lambda: spool.read(_CHUNK), b""))
+                    shutil.copyfileobj(spool, file)
                 more.unlink()
         return start
 

@@ -62,7 +62,8 @@ class Log:
         except UnicodeEncodeError:
             event = _without_lone_surrogates(event)
             line = msgspec.json.encode(event)
-        rest = b"\n" * self._in_mid_line + line + b"\n"
+        # A write that was cut off, now or by an earlier process, must not spoil the next record too.
+        rest = (b"\n" if self._in_mid_line else b"") + line + b"\n"
         self._in_mid_line = True
         try:
             while rest:
@@ -106,8 +107,9 @@ def opening(path: Path) -> tuple[Started | None, UserMessage | None]:
     with path.open("rb", buffering=_USUAL_OPENING) as file:
         started = _parse(file.readline(_OPENING_BYTES))
         line, left = b"\n", _OPENING_BYTES
-        while line and not line.startswith(_USER) and (left := left - len(line)) > 0:
+        while line and not line.startswith(_USER) and left > 0:
             line = file.readline(_OPENING_BYTES)
+            left -= len(line)
     message = _parse(line)
     return (
         started if isinstance(started, Started) else None,
@@ -186,11 +188,12 @@ def events_leading_to(path: Path, event_id: int) -> Iterator[LogEvent]:
 
 
 def _in_order(events: Iterable[LogEvent | None]) -> Iterator[LogEvent]:
-    """Without those that were written twice. It takes the id and the time, as either alone may be damaged."""
+    """Without repeats, in which neither the id nor the time rises. Either alone may just be damaged."""
     last = None
     for event in filter(None, events):
         if not last or event.id > last.id or event.at > last.at:
-            yield (last := event)
+            last = event
+            yield event
 
 
 def _place_of(file: BinaryIO, event_id: int) -> int:
@@ -213,7 +216,7 @@ def _end_of(file: BinaryIO, is_early: Callable[[LogEvent], bool]) -> int:
 
 
 def _last_readable(file: BinaryIO, opening: bytes, end: int) -> int:
-    """Where that line starts, or else the log. `opening` begins with the line break before it."""
+    """Where the last readable line before `end` that opens so starts, or 0. `opening` begins with `\\n`."""
     if not end:
         return 0
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

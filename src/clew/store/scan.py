@@ -19,7 +19,6 @@ _MARGIN = 2_000  # the longest query, in UTF-8
 _REPLY = b'{"type":"reply",'
 _REWRITE = b'{"type":"rewrite",'
 _STORED = b'"stored":true'
-_LAST_FIELDS = 100  # bytes
 _decode = msgspec.json.Decoder(Searched).decode
 
 
@@ -67,7 +66,7 @@ def _whole_text(files: SessionFiles, event: Searched) -> Path | None:
 def _may_hold(line: bytes, needles: Sequence[bytes]) -> bool:
     if line.startswith(_REWRITE):
         return False
-    return _STORED in line[-_LAST_FIELDS:] or any(map(line.lower().__contains__, needles))
+    return _STORED in line or any(map(line.lower().__contains__, needles))
 
 
 def _call_of(event: Searched, reply_line: bytes) -> ToolCall | None:

@@ -2,14 +2,23 @@
 
 import os
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 
 def write_atomically(path: Path, contents: bytes, *, mode: int = 0o666) -> None:
-    """Replace what `path` leads to. An existing file keeps its mode, and its owner where that is allowed.
+    with replacing(path, mode=mode) as file:
+        file.write(contents)
 
-    A new file gets `mode` less the umask.
+
+@contextmanager
+def replacing(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """A draft to write to, which replaces what `path` leads to if the block ends without an error.
+
+    An existing file keeps its mode, and its owner where that is allowed. A new one gets `mode`
+    less the umask.
     """
     target = Path(os.path.realpath(path))
     draft = target.with_name(_draft_name(target, os.urandom(6).hex()))
@@ -17,7 +26,7 @@ def write_atomically(path: Path, contents: bytes, *, mode: int = 0o666) -> None:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             with suppress(FileNotFoundError):
                 _take_after(target.stat(), file.fileno())
-            file.write(contents)
+            yield file
         draft.replace(target)
     except BaseException as error:
         with suppress(OSError):

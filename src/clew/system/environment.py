@@ -46,6 +46,7 @@ def _launcher_added_own_environment(env: Mapping[str, str], project: Path) -> bo
 def find_program(name: str, env: Mapping[str, str]) -> str | None:
     """Relative entries of PATH are passed over, since they would let a repository supply the program."""
     for folder in env.get("PATH", os.defpath).split(os.pathsep):
-        if folder.startswith("/") and os.access(program := f"{folder}/{name}", os.X_OK):
+        program = f"{folder}/{name}"
+        if folder.startswith("/") and os.access(program, os.X_OK) and not Path(program).is_dir():
             return program
     return None

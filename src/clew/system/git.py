@@ -20,7 +20,8 @@ _OPTIONS = ("--no-pager", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", 
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}  # a partial clone fetches with its own helper
 _USER_SETTINGS = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
 _BRANCHES = "refs/heads/"
-_BLANK = "CLEW_BLANK"
+_NEW = ("??", "A ", " A", "AM", "AD", "AT")  # in `git status`: untracked, or added
+_BLANK = "CLEW_BLANK"  # an empty variable, for `--config-env`
 
 
 class GitError(ClewError):
@@ -83,7 +84,7 @@ def changes_since(root: Path, commit: str | None, env: Mapping[str, str]) -> lis
         committed = records(_ask(root, env, "diff-tree", *history))
         existed = {name: code != "A" for code, name in zip(committed[::2], committed[1::2], strict=True)}
         for record in _status(root, env):
-            existed.setdefault(record[3:], record[:2] not in ("??", "A ", " A", "AM", "AD", "AT"))
+            existed.setdefault(record[3:], record[:2] not in _NEW)
     changes = []
     for name in sorted(existed):
         if os.path.lexists(root / name):

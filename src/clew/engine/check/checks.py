@@ -61,6 +61,8 @@ def claims_of_success(sentences: Sequence[Sentence]) -> Iterator[tuple[Claim, bo
 
 
 class CheckRecord:
+    """The checks that the ledger holds, to be asked about one claim at a time."""
+
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._ledger = evidence.ledger
@@ -88,6 +90,7 @@ class CheckRecord:
         return claim.says == "ran" or covering[0].outcome == "passed"
 
     def against(self, claim: Claim, *, is_history: bool) -> str | None:
+        """What the log shows instead, if it contradicts the claim. `is_history`: it is of an earlier time."""
         subject = claim.subject
         if subject.kind == "unknown":
             return None if self._delegated else self._unheard_of(subject.tool)
@@ -106,8 +109,10 @@ class CheckRecord:
         if self._lacks(subject):
             name = "CI" if subject.tool == "ci" else f"`{one_line(subject.tool, _SHOWN)}`"
             return f"the log has no run of {name}"
-        if claim.says == "ran":
-            return None
+        return None if claim.says == "ran" else self._against_a_pass(subject, covering, is_history=is_history)
+
+    def _against_a_pass(self, subject: Subject, covering: list[CheckRun], *, is_history: bool) -> str | None:
+        """The check ran. Did it pass, with that count, and after the last edit?"""
         latest = covering[0]
         ever_passed = any(one.outcome in _SUPPORTS or one.run.once_passed for one in covering)
         if is_history and ever_passed:
@@ -139,7 +144,8 @@ class CheckRecord:
         ran = [run.ran.command for run in self._ledger.runs.values()]
         said = [one.text.lower() for one in self._evidence.words.said if not re.search(FORBIDS, one.text)]
         is_git = command.startswith("git ")
-        word, hosts = command.split()[is_git], self._of("unknown") if is_git else self._runs
+        word = command.split()[1 if is_git else 0]
+        hosts = self._of("unknown") if is_git else self._runs
         is_unseen = len(ran) >= KEPT_RUNS or any(may_have_run(one.run.ran.command, word) for one in hosts)
         if is_unseen or any(word in text for text in (*ran, *said)):
             return None
@@ -210,12 +216,15 @@ class CheckRecord:
         return not (subject.whole or subject.total) and (subject.count or 0) < max(self._ledger.counts)
 
     def stale(self, latest: CheckRun) -> str | None:
+        """Names a change to the code since this run passed, if there is one."""
+        if latest.outcome != "passed":
+            return None
         run, inside = latest.run, self._evidence.start.rstrip("/") + "/"
         edits = [(path, address(at)) for path, at in reversed(self._ledger.changed.items()) if at > run.since]
         # A deletion has no time of its own.
         timed = (one for one in self._evidence.git_changes if one.status != "deleted")
         edits += [(one.path, "on disk") for one in timed if one.at > run.at]
-        for path, source in edits if latest.outcome == "passed" else ():
+        for path, source in edits:
             if path.startswith(inside) and not re.search(_NOT_CODE, path):
                 shown = one_line(path.removeprefix(inside), _SHOWN)
                 return f"{cited(latest, 'ran')} before {shown} changed ({source})"

@@ -11,13 +11,14 @@ from typing import Literal
 from msgspec import Struct
 
 from clew.engine.check.prose import vocabulary
-from clew.engine.ledger import Run, stages_of
+from clew.engine.ledger import SIGPIPE, Run, stages_of
 from clew.shell.runs import flatten, runs
 
 Kind = Literal["tests", "lint", "types", "build", "any", "unknown"]
 """`any` is a task such as `make check`, which may hold every kind. `unknown` may be no check at all."""
 Outcome = Literal["passed", "failed", "stopped", "hidden", "unclear"]
 
+_BY_STATUS: dict[int, Outcome] = {0: "passed", 124: "stopped"}  # the second is that of `timeout`
 _TOOLS: dict[Kind, str] = {
     "tests": "pytest unittest jest vitest mocha rspec ctest phpunit nextest playwright cypress "
     "gotestsum bats",
@@ -106,8 +107,9 @@ def _check(words: Sequence[str], command: str) -> Check | None:
             return None
         if kind == "any" and program == "cargo":
             kind = "types"
-        is_part = kind == "tests" and re.search(_PART_OF_SUITE, name)
-        targets = (word,) if is_part else tuple(_targets(rest)) if kind == "tests" else ()
+        targets: tuple[str, ...] = ()
+        if kind == "tests":
+            targets = (word,) if re.search(_PART_OF_SUITE, name) else tuple(_targets(rest))
         return Check(kind, command, targets, _implied(kind, program))
     if "--check" in words:
         return Check("lint", command)
@@ -196,12 +198,14 @@ def _outcome(check: Check, status: int | None, run: Run, *, is_last: bool) -> Ou
         says = printed.tests
     if check.command.startswith("gh "):
         return "unclear"
-    if status is not None and status != 141:  # SIGPIPE: `head` had read enough
-        return "passed" if status == 0 else "stopped" if status == 124 else "failed"  # 124 is `timeout`'s
+    if status is not None and status != SIGPIPE:
+        return _BY_STATUS.get(status, "failed")
     if ran.exit_code is None and not ran.unreported:
         return "stopped" if is_last or (check.kind == "tests" and not says) else "unclear"
-    if says is not None:
-        return "passed" if says else "failed" if is_last or check.kind == "tests" else "unclear"
+    if says:
+        return "passed"
+    if says is False:
+        return "failed" if is_last or check.kind == "tests" else "unclear"
     if ran.exit_code or (ran.unreported and run.is_error):
         return "failed" if is_last and not re.search(r"[;|\n]", ran.command) else "unclear"
     if ran.unreported:
@@ -243,7 +247,6 @@ def witnesses(every: Iterable[Run]) -> set[int]:
     newest: dict[object, int] = {}
     for found in reversed(check_runs(oldest_first)):
         check = found.check
-        newest[check.kind, check.implies, bool(check.targets), found.outcome, found.run.once_passed] = (
-            found.run.id
-        )
+        sort = (check.kind, check.implies, bool(check.targets), found.outcome, found.run.once_passed)
+        newest[sort] = found.run.id
     return {*newest.values(), *writers[-1:]}

@@ -28,6 +28,7 @@ _COMMAND = r"`([a-z.][\w./-]* [^`]+|[\w./-]+\.sh|\./[\w/-]+)`|(?<!\S)([\w./-]+\.
 _INTERPRETER = r"source|\.|python[\d.]*|node|ruby|perl"  # `runs` sees through a shell itself
 _ONLY_PARSES = r"sh -n\b"
 _ONLY_TELLS = vocabulary("--help --version --list --dry-run")
+_BY_STATUS: dict[int | None, Outcome] = {0: "passed", None: "hidden"}
 _EXCEPTING = PARTIAL | vocabulary("unless excluding ignoring")
 
 
@@ -70,7 +71,8 @@ def _rests_on(sentence: Sentence) -> Iterator[Subject | str]:
         wants = _wants_success(reading) or bool(
             commands and re.search(_EXITS_WELL, phrase.text) and not reading.denied
         )
-        if shared := wants or (shared and is_bare):
+        shared = wants or (shared and is_bare)
+        if shared:
             yield from (*waiting, *named)
         waiting = [*waiting, *named] if is_bare and not shared else []
 
@@ -108,8 +110,7 @@ def _latest_run(command: str, evidence: Evidence) -> CheckRun | None:
         for stage in reversed(stages_of(run.ran)) if wanted[0] in run.ran.command else ():
             launched = () if re.search(_ONLY_PARSES, stage.command) else flatten(runs(stage.command))
             if any(_is_run_of(wanted, _launched(one)) for one in launched):
-                outcome: Outcome = "passed" if stage.status == 0 else "failed" if stage.status else "hidden"
-                return CheckRun(Check("unknown", command), outcome, run)
+                return CheckRun(Check("unknown", command), _BY_STATUS.get(stage.status, "failed"), run)
     return None
 
 

@@ -80,7 +80,7 @@ def path_in(word: str) -> str | None:
 
 def file_claims(sentence: Sentence) -> Iterator[FileClaim]:
     first = sentence.phrases[0]
-    if owner := path_in(sentence.above[0].words[0]) if sentence.above else None:
+    if sentence.above and (owner := path_in(sentence.above[0].words[0])):
         # What is said under a file's name is said of that file.
         if _is_change(first.words[0]) and _is_own_deed(first) and not sentence.previous:
             yield FileClaim(owner, _SOMEHOW, first.end)
@@ -94,7 +94,7 @@ def _is_change(word: str) -> bool:
 
 def _named(sentence: Sentence) -> Iterator[FileClaim]:
     listed = sentence.label and _opens_list(sentence.label.words) and _LEFT_ALONE.isdisjoint(sentence.words)
-    carried = _SOMEHOW if listed and not sentence.previous else None
+    carried = _SOMEHOW if listed and not sentence.previous else None  # the verb that governs the next file
     for position, phrase in enumerate(sentence.phrases):
         words, following = phrase.told or phrase.words, sentence.phrases[position + 1 :]
         at, path = next(((at, path) for at, word in enumerate(words) if (path := path_in(word))), (0, ""))
@@ -106,7 +106,10 @@ def _named(sentence: Sentence) -> Iterator[FileClaim]:
             # "Added retries (a.py)" and "added retries and limits in a.py" go on to say where.
             is_change = _is_change(words[0]) or words[:2] == ("a", "new")
             is_placed = is_change and joint in ("(", ",", ":", "and") and _ABOUT.isdisjoint(words)
-            carried = _SOMEHOW if is_label or is_placed else carried if phrase.joint == "(" else None
+            if is_label or is_placed:
+                carried = _SOMEHOW
+            elif phrase.joint != "(":
+                carried = None
         else:
             verb = _verb_before(words[max(0, at - _NEAR) : at])
             if not verb and _OPENERS.issuperset(words[:at]):
@@ -115,9 +118,13 @@ def _named(sentence: Sentence) -> Iterator[FileClaim]:
                 # "… and limits in a.py", and "the default in a.py was changed"
                 is_continued = phrase.joint == "and" and words[at - 1] in ("in", "to") and not words[at + 1 :]
                 is_edited = words[at - 1] not in ("for", "from", "of") and _was_edited(words[at + 1 :])
-                verb = carried if is_continued else _SOMEHOW if is_edited else None
-            if carried := verb:
-                yield FileClaim(path, carried, phrase.end)
+                if is_continued:
+                    verb = carried
+                elif is_edited:
+                    verb = _SOMEHOW
+            if verb:
+                yield FileClaim(path, verb, phrase.end)
+            carried = verb
             if not _MOVES.isdisjoint(words[:at]) and words[-2] in ("to", "into") and path_in(words[-1]):
                 yield FileClaim(path_in(words[-1]) or path, _SOMEHOW, phrase.end)
             # What follows a file that opens a line describes that file, whatever others it names.

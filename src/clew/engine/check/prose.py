@@ -48,6 +48,7 @@ _WISHES = vocabulary(
     claim said says expected instructed told can means mean propose proposed suggest suggested recommend
     considered considering worth"""
 )
+# After one of these, or one of the pairs, a phrase states no fact.
 _UNREAL = CONDITIONS | MODALS | _WISHES
 _UNREAL_PAIRS = {
     *(("to", verb) for verb in vocabulary("get make keep confirm check see verify be do run")),
@@ -104,6 +105,7 @@ _JOINT = re.compile(
 _AND = dict.fromkeys((" as well as", " along with"), "and")
 _WORD = re.compile(rf"[\w~@/.][\w~@/.'%-]*+(?:::[\w:]++|:\d[\d-]*+)?|{_SPAN}|\[[ xX]\]|[✅✓✔☑🟢👍❌✗✘⏳]")
 _LONGEST_LABEL = 6  # words
+_MOST_ABOVE = 8
 # What is longer than these is data, and reading it would take time in the square of its length.
 _LONGEST_PHRASE = 50  # words
 _LONGEST_SENTENCE = 60  # phrases
@@ -160,7 +162,7 @@ def _plain_word(word: str) -> str:
 
 
 def sentences(summary: str) -> Iterator[Sentence]:
-    outline: list[tuple[float, Sentence]] = []
+    outline: list[tuple[float, Sentence]] = []  # the lines that govern the next one, each with its rank
     fence, header, after_gap, offset = "", "", False, 0
     for line in summary.split("\n"):
         start, offset = offset, offset + len(line) + 1
@@ -178,7 +180,7 @@ def sentences(summary: str) -> Iterator[Sentence]:
         closes = -1 if after_gap and not opening[0] and not body.startswith("|") else rank
         while outline and outline[-1][0] >= min(rank, closes):
             outline.pop()
-        above = tuple([sentence for _, sentence in outline[:-9:-1]])
+        above = tuple([sentence for _, sentence in reversed(outline[-_MOST_ABOVE:])])
         header = (header or body) if body.startswith("|") else ""
         ahead = _comes_ahead(above) or bool(header and not _PROPOSING.isdisjoint(words_of(header)))
         found = list(_line(body, start + opening.end(), above, opening["dash"] or "", ahead=ahead))
@@ -224,12 +226,14 @@ def _line(
 
 @lru_cache(maxsize=16)
 def _looks_ahead(label: tuple[str, ...]) -> bool | None:
-    """None if the label does not say."""
+    """Whether what comes under a label is yet to be done. None if the label does not say."""
     if len(label) > _LONGEST_LABEL:
         return True if label[-1] in ("to", "that") or not MODALS.isdisjoint(label[-4:]) else None
     if "to" in label[-3:-1] or not _NOT_YET.isdisjoint(label):
         return True
-    return False if not _BEHIND.isdisjoint(label) else True if not _AHEAD.isdisjoint(label) else None
+    if not _BEHIND.isdisjoint(label):
+        return False
+    return None if _AHEAD.isdisjoint(label) else True
 
 
 def _phrases(text: str, masked: str, start: int) -> Iterator[Phrase]:

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from clew.engine.check.checks import ENDINGS, CheckRecord, check_findings, cited, claims_of_success
+from clew.engine.check.checks import ENDINGS, CheckRecord, cited, claims_of_success
 from clew.engine.check.commands import TOOLS, CheckRun, check_runs
 from clew.engine.check.conditions import named_runs
 from clew.engine.check.evidence import Evidence
-from clew.engine.check.files import file_findings, unseen_changes
-from clew.engine.check.marks import claim_at
+from clew.engine.check.files import unseen_changes
+from clew.engine.check.marks import claim_at, contradictions
 from clew.engine.check.prose import sentences
-from clew.engine.check.user import user_findings
 
 _UNPROVED = "the log neither shows nor refutes this"
 
@@ -71,13 +70,8 @@ def _only_claimed(answer: str, evidence: Evidence, record: CheckRecord) -> list[
         for claim, is_history in claims_of_success(parsed)
         if claim.says == "passed" and not record.proves(claim, is_history=is_history)
     ]
-    notes: dict[tuple[int, int], dict[str, None]] = {
-        place: {} for place in (*unproved, *unseen_changes(parsed, evidence))
-    }
-    for find in (check_findings, file_findings, user_findings):
-        for finding in find(parsed, evidence):
-            notes.setdefault((finding.start, finding.end), {})[finding.note] = None
+    notes = contradictions(parsed, evidence)
+    places = sorted({*unproved, *unseen_changes(parsed, evidence), *notes})
     return [
-        Claimed(claim_at(answer, *place), "; ".join(found) or _UNPROVED, bool(found))
-        for place, found in sorted(notes.items())
+        Claimed(claim_at(answer, *place), notes.get(place, _UNPROVED), place in notes) for place in places
     ]

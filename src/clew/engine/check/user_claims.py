@@ -86,9 +86,9 @@ def stances_in(sentence: Sentence) -> Iterator[Stance]:
     if prose.is_open(sentence.text) or prose.is_label(sentence.text) or re.search('["“]', sentence.text):
         return
     is_listed = bool(sentence.label and not sentence.label.ahead and _kind(label, told=True))
-    carried = Stance("wish", (), 0) if is_listed else None
+    carried = Stance("wish", (), 0) if is_listed else None  # one that the next phrase may share
     unplaced: Stance | None = None  # one that has not said what it is on
-    earlier: list[tuple[str, ...]] = []
+    earlier: list[tuple[str, ...]] = []  # phrases that may say what a later stance is on
     for phrase, following in zip(sentence.phrases, [*sentence.phrases[1:], None], strict=True):
         words = _plain(sentence, phrase)
         value = following.words[:3] if following and following.joint in (":", "|", "(") else ()
@@ -97,7 +97,8 @@ def stances_in(sentence: Sentence) -> Iterator[Stance]:
         label = words
         if (is_due and not any(map(is_past, phrase.told))) or not _UNSETTLED.isdisjoint((*words, *value)):
             carried = unplaced = None
-            earlier += [words] * ("whether" in words)
+            if "whether" in words:
+                earlier.append(words)
             continue
         kind = _kind(words, told=bool(phrase.told))
         is_object = unplaced or is_listed or (_AUXILIARIES - {"also"} | {"i", "we"}).isdisjoint(words)
