@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from clew.terminal.history import History
-from clew.terminal.paths import Paths
+from clew.terminal.editing.history import History
+from clew.terminal.editing.paths import Paths
 from support.mcp_servers import Project
 from support.media import plain
 from support.server import call

@@ -1,6 +1,7 @@
 """Being asked, in a real pseudo-terminal."""
 
 import json
+import re
 import sys
 import threading
 
@@ -10,11 +11,13 @@ from support.sessions import commit_all, talking, words_in, write
 # Clew, for a user who never stops typing for long enough.
 NEVER_STILL = """
 from clew.cli.main import main
-from clew.terminal import console
+from clew.terminal import focus
 
-console._STILLNESS = console._STILLNESS_IN_MID_DRAFT = 3600
+focus._TO_NOTICE = 3600
 main()
 """
+# Clew, for a user whose every pause is a long one.
+ALWAYS_STILL = NEVER_STILL.replace("3600", "0")
 
 
 def test_approval_lasts_once_for_the_session_or_for_the_project(server, clew, terminal):
@@ -88,23 +91,58 @@ def test_keys_typed_as_a_question_appears_go_into_the_draft(server, terminal, pr
     assert not (project / "made").exists()
 
 
-def test_a_user_who_pauses_in_mid_draft_and_goes_on_approves_nothing(server, terminal, project):
+def test_no_key_that_was_meant_for_the_draft_answers_however_long_the_pause(server, terminal, project):
     release = threading.Event()
     server.script(call("Bash", command="touch made").after(release), "Fine.")
-    screen = terminal("Work.")
+    screen = terminal("-c", ALWAYS_STILL, "Work.", program=sys.executable)
     server.wait_for(1)
-    screen.type("Use port 9")
-    screen.expect("> Use port 9")
+    screen.type("Use 9")
+    screen.expect("> Use 9")
     release.set()
+    screen.expect("Tab to answer")
 
-    screen.answer("> Use port 9", "\r\x7f1x1\r")
-    screen.answer("> Use port 1x1", "\x1b[B\x1b[A\r")  # the first arrow only points, and the second wraps
+    for keys, draft in {
+        "1": "Use 91",
+        "\x1b[A\x1b[B2": "Use 912",
+        "\x15": None,  # erased, to begin again
+        "3": "3",
+        " in @a\t": "3 in @a",  # a Tab for completion
+        "1 then\t2": "3 in @a 1 then2",  # a Tab among other keys
+    }.items():
+        screen.type(keys)
+        if draft:
+            screen.expect(re.compile(f"Tab to answer\n> {draft}$"))
+        else:
+            screen.expect(re.compile("Tab to answer$"))
+    screen.press("tab")
+    screen.answer("> 3 in", "\r\t\rx1")  # nothing is preselected, and a letter returns to the draft
+    screen.expect(re.compile("Tab to answer\n> 3 in @a 1 then2x1$"))
+    screen.press("tab")
+    screen.answer("> 3 in", "\x1b[B\x1b[A\r")  # the first arrow only points, and the second wraps
     screen.expect("You declined")
-    screen.type("!\r")
+    screen.send("!")
     screen.expect("Fine.")
 
     assert not (project / "made").exists()
-    assert "Use port 1x1!" in server.requests[-1].user_texts
+    assert "3 in @a 1 then2x1!" in server.requests[-1].user_texts
+
+
+def test_a_letter_typed_at_a_question_can_be_erased_and_hints_fit_a_narrow_window(server, terminal, project):
+    server.script(call("Bash", command="touch made"), "Made.")
+    screen = terminal("Work.", columns=38, rows=12)
+
+    screen.answer("↓ more", "y\r")
+    screen.expect(re.compile("\n Tab to answer\n> y$"))
+    screen.press("backspace")
+    screen.answer("Go ahead?", "1")
+    screen.expect("Made.")
+    screen.rest()
+    screen.send("/export")
+    screen.expect("The conversation is in")
+    screen.rest()  # with the input empty again
+    screen.send("exit")
+
+    assert (screen.wait(), len(server.requests), (project / "made").exists()) == (0, 2, True)
 
 
 def test_after_a_cd_the_question_shows_the_file_that_will_change(server, terminal, project):

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from clew.terminal.history import History
+from clew.terminal.editing.history import History
 from support.server import call, error, say
 from support.sessions import (
     SKIP,

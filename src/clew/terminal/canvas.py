@@ -23,6 +23,7 @@ _BEGIN, _END = "\x1b[?2026h\x1b[?25l", "\x1b[?2026l"  # shown all at once, where
 _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 _MARK_PASTES, _PLAIN_PASTES = "\x1b[?2004h", "\x1b[?2004l"
 _CURSOR = "\x1b[?25h"
+_ERASE_LINE, _ERASE_BELOW = "\x1b[2K", "\x1b[J"
 
 
 class Frame(Struct, frozen=True):
@@ -64,21 +65,25 @@ class Canvas(Renderer):
         excess = max(0, len(frame.lines) - size.lines)  # the cursor cannot go up past the screen's top
         lines = frame.lines[excess:] or [""]
         row, column = frame.cursor or (len(frame.lines) - 1, 0)
-        out = [_BEGIN, _MARK_PASTES * (self._painted_at is None)]
+        out = [_BEGIN]
+        if self._painted_at is None:
+            out.append(_MARK_PASTES)
         if self._settled or size != self._painted_at:
             out.append(self._erased())
         out.append(_NO_WRAP)
         at = self._cursor[0]
         for number, line in enumerate(lines):
             if self._lines[number : number + 1] != [line]:
-                out += [_moved(at, number), "\x1b[2K", line]
+                out += [_moved(at, number), _ERASE_LINE, line]
                 at = number
         if len(lines) < len(self._lines):
-            out += [_moved(at, len(lines)), "\x1b[J"]
+            out += [_moved(at, len(lines)), _ERASE_BELOW]
             at = len(lines)
         self._lines, self._cursor, self._painted_at = lines, (max(row - excess, 0), column), size
-        out += [_moved(at, self._cursor[0]), f"\x1b[{column + 1}G", _WRAP, _CURSOR * bool(frame.cursor), _END]
-        self.send("".join(out))
+        out += [_moved(at, self._cursor[0]), f"\x1b[{column + 1}G", _WRAP]
+        if frame.cursor:
+            out.append(_CURSOR)
+        self.send("".join(out) + _END)
 
     def erase(self, leave_alternate_screen: bool = True) -> None:
         """Leaves the terminal as it was found, but for what has settled."""
@@ -89,13 +94,14 @@ class Canvas(Renderer):
         self.send(self._erased() + "\x1b[2J\x1b[H")
 
     def _erased(self) -> str:
+        """What to send to erase the frame, and to put the settled lines in its place."""
         up, columns = self._cursor[0], self.size.columns
         if self._rewraps and self._painted_at and self._painted_at.columns > columns:
             folded = (max(width_of(line) - 1, 0) // columns for line in self._lines[:up])
             up += sum(folded) + self._cursor[1] // columns
         self._lines, self._cursor = [], (0, 0)
         # Not from the corner: tmux would take that for a cleared screen, and save the frame in its history.
-        return f"{_moved(up, 0)}\x1b[2K\x1b[2G\x1b[J\r{self._take_settled()}"
+        return f"{_moved(up, 0)}{_ERASE_LINE}\x1b[2G{_ERASE_BELOW}\r{self._take_settled()}"
 
     def _take_settled(self) -> str:
         settled, self._settled = self._settled, []
@@ -103,7 +109,7 @@ class Canvas(Renderer):
 
 
 class DumbCanvas(Canvas):
-    """It knows only the carriage return, so all but the input is printed anew when it changes."""
+    """TERM=dumb has only the carriage return, so all but the input is printed anew when it changes."""
 
     _typed = ""
 

@@ -15,13 +15,17 @@ POINTER = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
 ESCAPES = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 
 
+def unpainted(text: str, _style: str) -> str:
+    return text
+
+
 def shown(text: str) -> str:
-    """For one row."""
+    """As it appears on one row: inert, with tabs and newlines as spaces."""
     return inert(text).replace("\t", "    ").replace("\n", " ")
 
 
 def width_of(line: str) -> int:
-    """Its styles take no room."""
+    """In cells. Escape sequences take none."""
     plain = ESCAPES.sub("", line)
     return len(plain) if plain.isascii() else sum(map(get_cwidth, plain))
 
@@ -41,7 +45,7 @@ def cut(text: str, width: int) -> str:
 
 
 def cut_styled(line: str, width: int) -> str:
-    """Its styles all stay, so that each is ended."""
+    """Every escape sequence is kept, so that no style is left open."""
     kept = []
     for at, part in enumerate(re.split(f"({ESCAPES.pattern})", line)):
         kept.append(part if at % 2 else part[: fitting(part, width)])
@@ -54,19 +58,23 @@ def padded(text: str, width: int) -> str:
 
 
 @lru_cache(1024)
-def breaks(line: str, width: int) -> tuple[int, ...]:
+def _row_starts(line: str, width: int) -> tuple[int, ...]:
     """Where each row of a wrapped line starts. Words stay whole where they can, and no space is dropped."""
     starts = [0]
-    while (count := fitting(rest := line[starts[-1] : starts[-1] + 4 * width], width)) < len(rest):
-        starts.append(starts[-1] + (rest.rfind(" ", 0, count + 1) + 1 or count or 1))
-    return tuple(starts)
+    while True:
+        rest = line[starts[-1] : starts[-1] + 4 * width]  # more than a row, even with combining marks
+        count = fitting(rest, width)
+        if count == len(rest):
+            return tuple(starts)
+        after_space = rest.rfind(" ", 0, count + 1) + 1
+        starts.append(starts[-1] + (after_space or max(count, 1)))
 
 
 def rows(text: str, width: int) -> list[tuple[int, int]]:
-    """The start and end of each."""
+    """The start and end of each row of the wrapped text."""
     found, offset = [], 0
     for line in text.split("\n"):
-        starts = breaks(line, max(width, 2))
+        starts = _row_starts(line, max(width, 2))
         found += [
             (offset + start, offset + end)
             for start, end in zip(starts, (*starts[1:], len(line)), strict=True)

@@ -1,8 +1,4 @@
-"""Owns the terminal while Clew runs, and always gives it back.
-
-A question takes keys only after the keyboard has been still for a moment with the question on the screen.
-Until then they go on into the draft, as the user meant them to. With a draft, Enter alone is never an answer.
-"""
+"""Owns the terminal while Clew runs: reads its keys, composes each frame, and always gives it back."""
 
 import asyncio
 import signal
@@ -17,7 +13,7 @@ from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.key_binding.key_bindings import DynamicKeyBindings, KeyBindingsBase, merge_key_bindings
 from prompt_toolkit.keys import Keys
-from prompt_toolkit.layout import BufferControl, Layout, Window
+from prompt_toolkit.layout import Layout, Window
 from prompt_toolkit.output import DummyOutput
 
 from clew.commands import editor
@@ -26,20 +22,22 @@ from clew.engine.state import LogEvent
 from clew.loop.menus import Picked
 from clew.terminal.alerts import alert
 from clew.terminal.canvas import Canvas, DumbCanvas, Frame
-from clew.terminal.cells import cut, shown
+from clew.terminal.cells import cut, shown, unpainted
 from clew.terminal.dialog import Dialog
-from clew.terminal.draft import Draft
-from clew.terminal.keys import dialog_keys, draft_keys, stray_keys
+from clew.terminal.editing.draft import Draft
+from clew.terminal.focus import Cause, Focus
+from clew.terminal.keys import dialog_keys, draft_keys, unknown_sequences
 from clew.terminal.strays import Strays
 from clew.terminal.text import inert
 from clew.terminal.transcript import Transcript
 
 # All in seconds.
-_FRAME, _ANIMATION = 0.04, 0.1
-_LONE_ESCAPE = 0.04
-_STILLNESS = 0.4  # longer than it takes to see a question and stop a finger
-_STILLNESS_IN_MID_DRAFT = 1.0  # longer than a pause between words
-_EXPECTED = 0.02  # enough to read the keys that are already on their way
+_FRAME = 0.04
+_ANIMATION_FRAME = 0.1
+_LONE_ESCAPE = 0.04  # after which an Escape is a key, and not the start of a sequence
+# How long a busy thread may keep the interpreter. A key's echo has to get it back after each system call,
+# so Python's own 5 ms adds up to a visible delay.
+_THREAD_TURN = 0.0005
 
 
 class Surround(Protocol):
@@ -65,26 +63,23 @@ class Console:
         self.entered: list[str] = []
         """What was sent before there was a conversation to take it."""
         self.on_interrupt: Callable[[], None] = self.quit
-        self.channel = "auto"
-        self.dialog: Dialog | None = None
-        self.is_armed = False
-        """Whether the dialog takes keys."""
-        self._was_writing = False
-        self._stillness = 0.0
-        self._arming: asyncio.TimerHandle | None = None
+        self.alert_channel = "auto"
+        self.focus = Focus(self.draft, self.redraw)
         self._next_frame: asyncio.TimerHandle | None = None
         self._owner: asyncio.Task[object] | None = None
         self._asking = asyncio.Lock()
         self._is_lent = False
         self._ends_blank = True
         self._faults: set[str] = set()
+        # The live area is drawn again after a change or a resize, but not for each key.
         self._live = lru_cache(1)(lambda _width, height: self.transcript.live(height))
         self._strays = Strays(lambda line: self.transcript.line(line, "dim"), self.changed)
-        self._control = BufferControl(self.draft.buffer)
         added = DynamicKeyBindings(lambda: self.surround.keys if self.surround else None)
         self._app = Application[None](
-            Layout(Window(self._control)),
-            key_bindings=merge_key_bindings([draft_keys(self), added, dialog_keys(self), stray_keys()]),
+            Layout(Window(self.focus.control)),
+            key_bindings=merge_key_bindings(
+                [draft_keys(self), added, dialog_keys(self), unknown_sequences()]
+            ),
             input=Vt100Input(sys.stdin),
             output=DummyOutput(),
             erase_when_done=True,
@@ -104,6 +99,7 @@ class Console:
         )
         self._owner = asyncio.current_task()
         editor.lend_terminal.set(self.lent)
+        sys.setswitchinterval(_THREAD_TURN)
         with redirect_stderr(self._strays), self._app.input.raw_mode():
             running = asyncio.create_task(self._run(started))
             try:
@@ -111,7 +107,7 @@ class Console:
                 self._take_early_keys()
                 yield
             finally:
-                self.dialog = self.surround = None
+                self.focus.dialog = self.surround = None
                 self.transcript.flush()
                 if unsent := "\n".join(filter(None, [*self.entered, self.draft.whole])):
                     self._write(f"Not sent:\n{inert(unsent)}\n")
@@ -124,21 +120,17 @@ class Console:
 
     @asynccontextmanager
     async def lent(self) -> AsyncIterator[None]:
-        """For another program. What happens meanwhile is drawn afterwards."""
+        """Hands the terminal to another program. What happens meanwhile is drawn afterwards."""
         await self.transcript.settled()
         async with in_terminal():
             self._is_lent = True
+            self.focus.to_draft()
             try:
                 yield
             finally:
                 # A Ctrl-C that was meant for the other program may still be on its way here.
                 asyncio.get_running_loop().call_later(_FRAME, setattr, self, "_is_lent", False)
-                self._hold()
-
-    @property
-    def may_send(self) -> bool:
-        """Under a question, Enter ends only a message begun before it. Any other is a hasty answer."""
-        return not self.dialog or self._was_writing
+                self.focus.to_draft()
 
     def width(self) -> int:
         return self._canvas.size.columns
@@ -159,7 +151,7 @@ class Console:
             self._report(error)
 
     def changed(self, within: float = _FRAME) -> None:
-        """Any number of changes share the next frame."""
+        """Asks for a redraw soon. Any number of changes share it."""
         if not self._next_frame:
             self._next_frame = asyncio.get_running_loop().call_later(within, self.redraw)
 
@@ -172,32 +164,20 @@ class Console:
 
     def alert(self, text: str) -> None:
         if not self._is_lent:
-            self._canvas.send(alert(text, self.channel, self._env))
+            self._canvas.send(alert(text, self.alert_channel, self._env))
 
     def quit(self) -> None:
         if self._owner and not self._owner.cancelling():
             self._owner.cancel()
 
-    async def put(self, dialog: Dialog, *, alert: str | None = None) -> Picked | None:
-        """One at a time. `alert` is None if the user expects it. Any text in it calls them back."""
+    async def ask(self, dialog: Dialog, cause: Cause, *, alert: str = "") -> Picked | None:
+        """One question at a time. An `alert` calls the user back to it."""
         async with self._asking:
             await self.transcript.settled()  # what led to the question comes first
-            unexpected = _STILLNESS_IN_MID_DRAFT if self.draft.text else _STILLNESS
-            self.dialog, self._stillness = dialog, _EXPECTED if alert is None else unexpected
-            self._was_writing = bool(self.draft.text)
-            self._hold()
-            if alert:
-                self.alert(alert)
-            try:
+            with self.focus.asking(dialog, cause):
+                if alert:
+                    self.alert(alert)
                 return await dialog.answer
-            finally:
-                self.dialog = None
-                self._hold()
-
-    def hold(self) -> None:
-        """The user has gone on with their draft, so the question waits for them to stop."""
-        self._stillness = _STILLNESS_IN_MID_DRAFT
-        self._hold()
 
     async def _run(self, started: asyncio.Event) -> None:
         try:
@@ -206,7 +186,7 @@ class Console:
             self.quit()
 
     def _take_early_keys(self) -> None:
-        """The terminal had not been told of us, so an Enter at their end has come as a newline."""
+        """Keys typed before raw mode began. The terminal has turned an Enter at their end into a newline."""
         if (keys := self._app.input.read_keys()) and keys[-1].key == Keys.ControlJ:
             keys[-1] = KeyPress(Keys.Enter, "\r")
         self._app.key_processor.feed_multiple(keys)
@@ -223,58 +203,54 @@ class Console:
             self._write(f"Clew could not show something, and goes on: {text}\n")
 
     def _after_key(self) -> None:
-        if self.dialog and (self.dialog.answer.done() or not self.is_armed):
-            self._hold()
-
-    def _hold(self) -> None:
-        """Keys go to the draft. The wait for stillness begins again with the next frame."""
-        if self._arming:
-            self._arming.cancel()
-        self._arming, self.is_armed, self._control.buffer = None, False, self.draft.buffer
-        self.redraw()
-
-    def _arm(self) -> None:
-        if self.dialog and not self.dialog.answer.done() and not self._is_lent:
-            self.is_armed, self._was_writing = True, False
-            self._control.buffer = self.dialog.field
-            if self.draft.text and self._stillness > _EXPECTED:
-                self.dialog.unpoint()
-        self._arming = None
-        self.redraw()
+        self.focus.after_key()
+        if self.draft.text and not (self._is_lent or self._app.key_processor.input_queue):
+            # prompt_toolkit would draw two rounds of the event loop later, behind the agent's work.
+            self._canvas.render(self._app, self._app.layout)
 
     def _frame(self) -> Frame:
         width, height = self._canvas.size
         with self.guard():
-            return (
-                self._question(self.dialog, width, height - 1)
-                if self.dialog
-                else self._prompt(width, height - 1)
-            )
-        return self.draft.frame(width, 1, lambda text, _: text)
+            if dialog := self.focus.dialog:
+                return self._question_frame(dialog, width, height - 1)
+            return self._prompt_frame(width, height - 1)
+        return self.draft.frame(width, 1, unpainted)
 
-    def _question(self, dialog: Dialog, width: int, height: int) -> Frame:
-        paint, armed = self.transcript.paint, self.is_armed
+    def _question_frame(self, dialog: Dialog, width: int, height: int) -> Frame:
+        paint, focus = self.transcript.paint, self.focus
         draft = self.draft.frame(width, 1, paint) if self.draft.text else Frame([])
         if not self._ends_blank:
             self.transcript.line("")
-        frame = dialog.frame(width, height - 1, paint, self._canvas.settle, armed=armed)
-        if not (armed or self._arming):
-            self._arming = asyncio.get_running_loop().call_later(self._stillness, self._arm)
-        if self.is_dumb:
-            return frame if armed else draft
-        if armed or not draft.cursor:
-            return Frame([*frame.lines, *draft.lines], frame.cursor if armed else None)
-        return Frame([*frame.lines, *draft.lines], (len(frame.lines), draft.cursor[1]))
+        question = dialog.frame(
+            width,
+            height - 1,
+            paint,
+            self._canvas.settle,
+            has_keys=focus.is_on_dialog,
+            waits_for_tab=focus.waits_for_tab,
+        )
+        focus.on_dialog_drawn()
+        if self.is_dumb and focus.is_on_dialog:
+            return question
+        if self.is_dumb and not focus.waits_for_tab:  # or it would be printed twice
+            return draft
+        lines = [*question.lines, *draft.lines]
+        if focus.is_on_dialog:
+            return Frame(lines, question.cursor)
+        return Frame(lines, (len(question.lines), draft.cursor[1]) if draft.cursor else None)
 
-    def _prompt(self, width: int, height: int) -> Frame:
+    def _prompt_frame(self, width: int, height: int) -> Frame:
+        """Each part has a guard of its own, so that a fault in one leaves the others on the screen."""
         paint, surround = self.transcript.paint, self.surround
         draft = self.draft.frame(width, 1 if self.is_dumb else max(height // 2, 1), paint)
-        room = max(height - len(draft.lines) - 3, 1)
-        below, above = [""] * (not self.is_dumb), []
-        with self.guard():
-            below = surround.below(width, room) if surround else below
-        with self.guard():
-            above = surround.above(width, room - len(below)) if surround else []
+        room = max(height - len(draft.lines) - 3, 1)  # less two rules and a gap
+        above: list[str] = []
+        below = [] if self.is_dumb else [""]
+        if surround:
+            with self.guard():
+                below = surround.below(width, room)
+            with self.guard():
+                above = surround.above(width, room - len(below))
         if self.is_dumb:
             return Frame([*below, *draft.lines], (len(below), 0))
         if self._strays.unfinished.strip():
@@ -282,9 +258,10 @@ class Console:
         with self.guard():
             above = [*self._live(width, max(room - len(below) - len(above), 1)), *above]
             if self.transcript.is_animated:
-                self.changed(_ANIMATION)
+                self.changed(_ANIMATION_FRAME)
+        follows_text = above[-1] != "" if above else not self._ends_blank
+        if follows_text:
+            above.append("")
         rule = paint("─" * width, "magenta" if self.draft.is_shell else "dim")
         row, column = draft.cursor or (0, 0)
-        gap = [""] * bool(above[-1] if above else not self._ends_blank)
-        lines = [*above, *gap, rule]
-        return Frame([*lines, *draft.lines, rule, *below], (len(lines) + row, column))
+        return Frame([*above, rule, *draft.lines, rule, *below], (len(above) + 1 + row, column))

@@ -14,10 +14,11 @@ from clew.engine.progress import Printing, Progress, ReasoningDelta, TextDelta
 from clew.engine.state import LogEvent
 from clew.errors import ClewError
 from clew.loop.menus import Menu, Option
-from clew.terminal.completion import EXITS
+from clew.terminal.cells import unpainted
 from clew.terminal.console import Console
+from clew.terminal.editing.completion import EXITS
+from clew.terminal.editing.history import History
 from clew.terminal.footer import Footer
-from clew.terminal.history import History
 from clew.terminal.keys import help_lines
 from clew.terminal.questions import Questions
 from clew.terminal.status_line import StatusLine
@@ -41,7 +42,7 @@ class Conversation:
         self._current = ""
         """What the user sent to begin the work in progress."""
         self._is_unheard = False
-        """It is a message that has yet to reach the log, so no other may go before it."""
+        """`_current` is a message that has yet to reach the log, so no other may go before it."""
         self._footer: Footer | None = None
         self._sent = asyncio.Event()
         self._is_leaving = self._has_left = False
@@ -62,9 +63,9 @@ class Conversation:
             return
         if self._is_unheard:
             self._is_unheard = False
-            self._keep(self._current)
-            asyncio.get_running_loop().call_soon(self._pass_on)
-        elif event.text not in self.agent.mask(self._current):  # the reason for a refusal
+            self._save_in_history(self._current)
+            asyncio.get_running_loop().call_soon(self._deliver_early)
+        elif event.text not in self.agent.mask(self._current):  # it was typed at a question
             with self._console.guard():
                 self._transcript.user(event.text)
 
@@ -77,14 +78,14 @@ class Conversation:
             return
         self.view = None
         self.agent.user_is_back()
-        if parse_command(text)[0] in EXITS:
+        if parse_command(text)[0] in EXITS or text.strip() in EXITS:
             self.leave()
             return
         self.history.add(text)
         self.waiting.append(text)
-        self._pass_on()
+        self._deliver_early()
         if self.is_busy and text in self.waiting:  # a kill before its turn must not lose it
-            self._keep(text)
+            self._save_in_history(text)
         self._sent.set()
 
     @property
@@ -92,7 +93,7 @@ class Conversation:
         return bool(self.waiting or self.footer.queued)
 
     def take_back(self) -> str:
-        """What has been sent and not yet delivered. Commands come one by one, as joined they would be one."""
+        """Withdraws what was sent but not delivered: the last command that waits, or else all messages."""
         return self.waiting.pop() if self.waiting else "\n".join(self.agent.unqueue())
 
     def interrupt(self) -> None:
@@ -105,7 +106,7 @@ class Conversation:
         return self.is_busy or bool(self._asides)
 
     def aside(self, work: Coroutine[Any, Any, None]) -> None:
-        """Beside whatever the agent does."""
+        """Runs it beside the agent's work, until an interrupt."""
         task = asyncio.create_task(work)
         self._asides.add(task)
         task.add_done_callback(self._asides.discard)
@@ -129,12 +130,13 @@ class Conversation:
                 elif await self._is_stirred():
                     await self._work("")
         finally:
-            for task in (tasks := [status, *self._asides]):
+            tasks = [status, *self._asides]
+            for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
 
     async def _confirm_leaving(self) -> None:
-        running = ["The work in progress"] * bool(self.is_busy or self.waiting)
+        running = ["The work in progress"] if self.is_busy or self.waiting else []
         running += [f"{job.job}: {job.label}" for job in self.agent.jobs]
         menu = Menu("Leave now?", (Option("Yes, stop and leave"), Option("No, stay")))
         try:
@@ -146,7 +148,7 @@ class Conversation:
             self._sent.set()
 
     async def _is_stirred(self) -> bool:
-        """Waits for the user or the agent, whichever comes first."""
+        """Waits until the user sends something (False) or the agent has work of its own (True)."""
         self._sent.clear()
         sent, stirred = asyncio.create_task(self._sent.wait()), asyncio.create_task(self.agent.stirred())
         try:
@@ -160,12 +162,12 @@ class Conversation:
             stirred.cancel()
 
     async def _work(self, text: str) -> None:
-        """With no text, on whatever has stirred the agent."""
+        """Hands a text over and shows the result. With no text, the agent goes on with its own work."""
         began, place = time.monotonic(), self._place
         self.is_busy, self._current = True, text
         self._is_unheard = self._begins_turn(text)
         self._questions.follows_command = bool(text) and not self._is_unheard
-        asyncio.get_running_loop().call_soon(self._pass_on)
+        asyncio.get_running_loop().call_soon(self._deliver_early)
         try:
             result = await self._outcome(text)
         finally:
@@ -179,8 +181,9 @@ class Conversation:
                     self._transcript.line("The conversation so far:", "dim")
                 self._transcript.replay(self.agent.state)
         self.show(result)
-        is_unremarkable = result and (result.ending == "interrupted" or (result.from_command and not text))
-        if time.monotonic() - began > _LONG_TURN and not is_unremarkable:
+        was_stopped = result and result.ending == "interrupted"
+        was_housekeeping = result and result.from_command and not text
+        if time.monotonic() - began > _LONG_TURN and not (was_stopped or was_housekeeping):
             self._console.alert("Waiting for you")
 
     @property
@@ -198,7 +201,7 @@ class Conversation:
                 self._transcript.user(self.agent.mask(text))
             if self._begins_turn(text):
                 return await self.agent.send(text)  # kept once it is heard, as a hook may refuse it
-            self._keep(text)
+            self._save_in_history(text)
             return await (self.agent.shell(text[1:]) if text.startswith("!") else self.agent.send(text))
         except (ClewError, OSError) as error:
             with self._console.guard():
@@ -218,33 +221,34 @@ class Conversation:
         self._console.redraw()
 
     def _add_keys(self, view: Struct | None) -> None:
+        """/help is written for every front end, so it cannot list this one's keys."""
         if view:
             from clew.commands.views import Help
 
             if isinstance(view, Help):
                 self._transcript.line("Keys", "bold")
-                for line in help_lines(self._console.width(), lambda text, _: text):
+                for line in help_lines(self._console.width(), unpainted):
                     self._transcript.line(line)
 
-    def _pass_on(self) -> None:
-        """Whatever need not wait for the work in progress."""
+    def _deliver_early(self) -> None:
+        """Of what waits, queues each message and runs each command that may run in mid-turn."""
         if not self.is_busy or self._is_unheard or self._leads_elsewhere(self._current):
             return
         for text in list(self.waiting):
             if self._leads_elsewhere(text):
                 return
-            if (command := self.agent.command_in(text)) and command.any_time:
+            command = self.agent.command_in(text)
+            if command and command.any_time:
+                self.waiting.remove(text)
                 self.aside(self._run_now(text))
-            elif text.startswith("!") or not self.agent.is_message(text):
-                continue
-            else:
+            elif not text.startswith("!") and self.agent.is_message(text):
+                self.waiting.remove(text)
                 self._queue(text)
-            self.waiting.remove(text)
 
     def _queue(self, text: str) -> None:
         try:
             self.agent.queue(text)
-            self._keep(text)
+            self._save_in_history(text)
         except ClewError as error:
             self._transcript.error(str(error))
             self._console.draft.restore(text)
@@ -259,5 +263,5 @@ class Conversation:
     def _leads_elsewhere(self, text: str) -> bool:
         return (command := self.agent.command_in(text)) is not None and command.name in _LEAD_ELSEWHERE
 
-    def _keep(self, text: str) -> None:
+    def _save_in_history(self, text: str) -> None:
         self.history.keep(text, self.agent.mask(text), self.agent.log)

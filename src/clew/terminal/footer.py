@@ -5,6 +5,7 @@ from msgspec import Struct
 from clew.agent.agent import Agent
 from clew.terminal.cells import cut, padded, width_of
 from clew.terminal.transcript import Transcript
+from clew.tools.lines import counted
 
 _MODES = {
     "acceptEdits": ("accept edits", "green"),
@@ -40,22 +41,23 @@ class Footer(Struct, frozen=True):
         )
 
     def line(self, width: int, hint: str, transcript: Transcript, *, is_urgent: bool) -> str:
-        """Where room is short, the model goes first, then the hint, then the gauge."""
+        """Where room is short, the model is left out, then the hint, then the gauge. An urgent hint stays."""
         paint = transcript.paint
         dot = paint(" · ", "dim")
         name, colour = _MODES.get(self.mode, ("", ""))
-        facts = [(name, f"bold {colour}"), (_counted(self.jobs, "job"), "yellow")]
-        facts += [("goal" * self.has_goal, "magenta"), (_counted(self.loops, "loop"), "magenta")]
-        left = [paint(text, style) for text, style in facts if text]
+        facts = [
+            (name, name, f"bold {colour}"),
+            (self.jobs, counted(self.jobs, "job"), "yellow"),
+            (self.has_goal, "goal", "magenta"),
+            (self.loops, counted(self.loops, "loop"), "magenta"),
+        ]
+        left = [paint(text, style) for applies, text, style in facts if applies]
         told = [paint(cut(hint, width - 5), "yellow" if is_urgent else "dim")] if hint else []
         model, gauge = paint(cut(self.model, 40), "dim"), transcript.gauge(self.size, self.limit)
         choices = [(left + told, [model, gauge]), (left + told, [gauge])]
         choices += [(left + told, []), (told, [])] if is_urgent else [(left, [gauge]), (left, [])]
-        for start, end in ((dot.join(first), dot.join(last)) for first, last in choices):
-            if width_of(start) + width_of(end) + 5 <= width:
-                return padded(f"  {start}", width - width_of(end) - 1) + end if end else f"  {start}"
-        return f"  {start}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count > 1)}" if count else ""
+        for at_left, at_right in choices:
+            start, end = f"  {dot.join(at_left)}", dot.join(at_right)
+            if width_of(start) + width_of(end) + 3 <= width:
+                break
+        return padded(start, width - width_of(end) - 1) + end if end else start

@@ -1,5 +1,6 @@
 """The keys that edit the draft and answer a question. The usual Emacs keys come from prompt_toolkit."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -43,7 +44,7 @@ _HELP = {
     "Ctrl+B": "to the background",
     "Ctrl+L": "clear the screen",
     "Ctrl+Z": "suspend",
-    "Ctrl+D": "leave",
+    "Ctrl+D": "leave, or /exit",
 }
 _HELP_COLUMN = 31
 
@@ -68,8 +69,8 @@ def bind(
         keys.add(*name.split(), filter=Condition(when), eager=eager)(handle)
 
 
-def stray_keys() -> KeyBindingsBase:
-    """A sequence that prompt_toolkit does not know, such as a report of focus, would be an Esc and text."""
+def unknown_sequences() -> KeyBindingsBase:
+    """Drops those that prompt_toolkit would read as an Esc and text, such as a report of focus."""
     keys = KeyBindings()
 
     @keys.add("escape", "[")
@@ -89,46 +90,48 @@ def help_lines(width: int, paint: Paint) -> list[str]:
         padded(f"  {paint(padded(key, 10), 'bold')}{paint(cut(does, room - 12), 'dim')}", room)
         for key, does in _HELP.items()
     ]
-    count = -(-len(cells) // columns)
+    count = math.ceil(len(cells) / columns)
     return ["".join(cells[row::count]).rstrip() for row in range(count)]
 
 
 def draft_keys(console: "Console") -> KeyBindingsBase:
-    keys, draft = KeyBindings(), console.draft
+    keys, draft, focus = KeyBindings(), console.draft, console.focus
 
     @keys.add(Keys.BracketedPaste)
     def _(event: KeyPressEvent) -> None:
         draft.paste(event.data)
 
     bind(keys, *_UNWANTED, "tab", "s-tab", to=lambda: None)
-    bind(keys, "backspace", to=draft.rub_out)
+    bind(keys, "tab", to=focus.on_tab, when=lambda: focus.dialog is not None)
+    bind(keys, "backspace", to=draft.backspace)
     bind(keys, "c-j", "escape enter", to=lambda: draft.buffer.insert_text("\n"))
-    bind(keys, "enter", to=lambda: console.entered.append(draft.take()) if console.may_send else None)
+    bind(keys, "enter", to=lambda: console.entered.append(draft.take()) if focus.may_send else None)
     bind(keys, "c-c", to=lambda: console.on_interrupt())
     bind(keys, "c-z", to=lambda: get_app().suspend_to_background())
-    return ConditionalKeyBindings(keys, Condition(lambda: not console.is_armed))
+    return ConditionalKeyBindings(keys, Condition(lambda: not focus.is_on_dialog))
 
 
 def dialog_keys(console: "Console") -> KeyBindingsBase:
-    keys = KeyBindings()
+    """What cannot be an answer, such as a letter, goes into the draft, which then has the keys again."""
+    keys, draft, focus = KeyBindings(), console.draft, console.focus
 
     def dialog() -> "Dialog":
-        assert console.dialog
-        return console.dialog
+        assert focus.dialog
+        return focus.dialog
 
     def is_choosing() -> bool:
         return not dialog().is_typing
 
-    def rub_out() -> None:
-        if console.draft.text:
-            console.hold()
-            console.draft.rub_out()
+    def tab() -> None:
+        if dialog().tab_ticks:
+            dialog().tick()
+        elif dialog().is_pointed:  # or a double Tab would select an answer
+            dialog().move(1)
 
     @keys.add(Keys.BracketedPaste)
     def _(event: KeyPressEvent) -> None:
         if is_choosing():
-            console.hold()
-            console.draft.paste(event.data)
+            draft.paste(event.data)
         else:
             dialog().field.insert_text(event.data.replace("\r\n", "\n").replace("\r", "\n"))
 
@@ -139,22 +142,16 @@ def dialog_keys(console: "Console") -> KeyBindingsBase:
         elif event.data == " " and dialog().menu.several and dialog().is_pointed:
             dialog().tick()
         elif event.data.isprintable():
-            console.hold()
-            console.draft.buffer.insert_text(event.data)
+            draft.buffer.insert_text(event.data)
 
     bind(keys, *_UNWANTED, "c-j", "escape enter", to=lambda: None)
     bind(keys, "up", "c-p", "s-tab", to=lambda: dialog().move(-1))
-    bind(keys, "down", "c-n", "tab", to=lambda: dialog().move(1))
-    bind(
-        keys,
-        "tab",
-        to=lambda: dialog().tick(),
-        when=lambda: dialog().menu.several and dialog().menu.searchable,
-    )
+    bind(keys, "down", "c-n", to=lambda: dialog().move(1))
+    bind(keys, "tab", to=tab)
     bind(keys, "pageup", to=lambda: dialog().move(-_PAGE))
     bind(keys, "pagedown", to=lambda: dialog().move(_PAGE))
-    bind(keys, "backspace", to=rub_out, when=is_choosing)
+    bind(keys, "backspace", to=draft.backspace, when=is_choosing)
     bind(keys, "enter", to=lambda: dialog().confirm())
     bind(keys, "escape", "c-c", to=lambda: dialog().close(None))
     bind(keys, "c-z", to=lambda: get_app().suspend_to_background())
-    return ConditionalKeyBindings(keys, Condition(lambda: console.is_armed))
+    return ConditionalKeyBindings(keys, Condition(lambda: focus.is_on_dialog))

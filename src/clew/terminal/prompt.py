@@ -16,19 +16,21 @@ from clew.commands.editor import edit
 from clew.errors import ClewError
 from clew.loop.menus import Menu, Option
 from clew.terminal.cells import cut, cut_styled
-from clew.terminal.completion import Completion
 from clew.terminal.console import Console
 from clew.terminal.conversation import Conversation
 from clew.terminal.dialog import Dialog
-from clew.terminal.images import from_clipboard
+from clew.terminal.editing.completion import Completion
+from clew.terminal.editing.images import from_clipboard
 from clew.terminal.keys import bind, help_lines
 
 if TYPE_CHECKING:
     from clew.commands.views import UsageReport
 
-_DOUBLE_PRESS = 1.0  # seconds
+# In seconds.
+_DOUBLE_PRESS = 1.0
 _NOTICE = 3.0
-_LONE_LETTER = 0.5
+_LONE_LETTER = 0.5  # after which a letter is taken as a key, and not the start of a word
+
 _PERIODS = {"d": "day", "w": "week"}
 _MOST_WAITING = 5
 _MODES = ("default", "acceptEdits", "plan")
@@ -51,7 +53,7 @@ class Prompt:
         self.keys = self._bindings()
 
     def above(self, width: int, height: int) -> list[str]:
-        """The transcript shows the messages that the agent has queued. These wait with us."""
+        """What waits for the turn to end. The transcript itself shows the agent's queue of messages."""
         paint, waiting = self._console.transcript.paint, self._conversation.waiting
         shown = waiting[: min(height // 2, _MOST_WAITING)] if self._conversation.is_busy else []
         return [paint(f"> {cut(text, width - 12)} · waiting", "dim") for text in shown]
@@ -103,9 +105,10 @@ class Prompt:
 
     def _bindings(self) -> KeyBindingsBase:
         keys, console, conversation = KeyBindings(), self._console, self._conversation
+        focus = console.focus
 
         def is_blank() -> bool:
-            return not (self._draft.text or console.dialog)
+            return not (self._draft.text or focus.dialog)
 
         bind(keys, "enter", to=self._enter)
         bind(keys, "c-j", to=self._enter, when=lambda: console.is_dumb)  # as an editor's shell sends it
@@ -113,17 +116,17 @@ class Prompt:
         bind(keys, "c-c", to=self.interrupt)
         bind(keys, "up", "c-p", to=lambda: self._vertical(-1))
         bind(keys, "down", "c-n", to=lambda: self._vertical(1))
-        bind(keys, "tab", to=self._completion.accept)
+        bind(keys, "tab", to=self._completion.accept, when=lambda: not focus.dialog)
         bind(keys, "s-tab", to=self._next_mode)
         bind(keys, "c-o", to=self._expand)
         bind(keys, "c-t", to=self._toggle_tasks)
         bind(keys, "c-b", to=self._to_background, when=lambda: conversation.is_busy)
-        bind(keys, "c-r", to=lambda: self._start(self._search()), when=lambda: not console.dialog)
+        bind(keys, "c-r", to=lambda: self._start(self._search()), when=lambda: not focus.dialog)
         bind(keys, "c-g", "c-x c-e", to=lambda: self._start(self._edit()))
         bind(keys, "c-v", "escape v", to=lambda: self._start(self._paste_image()))
         bind(keys, "c-d", to=conversation.leave, when=is_blank)
         bind(keys, "?", to=self._toggle_help, when=is_blank)
-        return ConditionalKeyBindings(keys, Condition(lambda: not console.is_armed))
+        return ConditionalKeyBindings(keys, Condition(lambda: not focus.is_on_dialog))
 
     def _on_typing(self) -> None:
         self._shows_help, self._notice, self._escaped_at = False, "", -_DOUBLE_PRESS
@@ -131,14 +134,15 @@ class Prompt:
             asyncio.get_running_loop().call_later(_LONE_LETTER, self._show_period)
         elif self._draft.text:
             self._conversation.view = None
-        if self._draft.is_recalled or self._console.is_dumb or self._console.dialog:
+        if self._draft.is_recalled or self._console.is_dumb or self._console.focus.dialog:
             self._completion.close()
         else:
             self._completion.update()
 
     def _show_period(self) -> bool:
-        """After /usage, for a `d` or `w` that has not turned out to begin a word."""
-        if not ((usage := self._usage) and self._draft.text in _PERIODS):
+        """After /usage, a lone `d` or `w` shows the day or the week. False if there is none."""
+        usage = self._usage
+        if not usage or self._draft.text not in _PERIODS:
             return False
         view = replace(usage, shown=_PERIODS[self._draft.take()])
         self._conversation.show(Result("completed", "", from_command=True, view=view))
@@ -150,7 +154,7 @@ class Prompt:
 
     def _enter(self) -> None:
         buffer, offer = self._draft.buffer, self._completion.chosen
-        if not self._console.may_send or self._show_period():
+        if not self._console.focus.may_send or self._show_period():
             return
         if offer and not self._completion.is_typed_out:
             self._completion.accept()
@@ -188,11 +192,12 @@ class Prompt:
     def _vertical(self, step: int) -> None:
         if self._completion.is_open:
             self._completion.move(step)
-        elif not (self._console.dialog or self._draft.move(step, self._console.width())):
-            if step < 0 and not self._draft.text and self._conversation.has_undelivered:
-                self._draft.restore(self._conversation.take_back())
-            else:
-                self._draft.recall(-step, self._conversation.history.entries)
+        elif self._draft.move(step, self._console.width()) or self._console.focus.dialog:
+            return
+        elif step < 0 and not self._draft.text and self._conversation.has_undelivered:
+            self._draft.restore(self._conversation.take_back())
+        else:
+            self._draft.recall(-step, self._conversation.history.entries)
 
     def _next_mode(self) -> None:
         mode = self._agent.mode
@@ -214,13 +219,15 @@ class Prompt:
             self._tell("No command is running")
 
     def _toggle_tasks(self) -> None:
-        self._console.transcript.tasks_shown ^= True
+        self._console.transcript.tasks_shown = not self._console.transcript.tasks_shown
         self._console.redraw()
 
     def _toggle_help(self) -> None:
         self._shows_help = not self._shows_help
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        """In the background, with any failure as a notice in the footer."""
+
         async def reported() -> None:
             try:
                 await work
@@ -233,7 +240,7 @@ class Prompt:
     async def _search(self) -> None:
         entries = self._conversation.history.entries
         menu = Menu("Search the history", tuple(map(Option, entries)), searchable=True)
-        if picked := await self._console.put(Dialog(menu, list)):
+        if picked := await self._console.ask(Dialog(menu, list), "key"):
             if self._draft.text:
                 self._conversation.history.add(self._draft.take())
             self._draft.replace(entries[picked.positions[0]])

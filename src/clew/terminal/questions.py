@@ -16,7 +16,7 @@ class Questions:
     def __init__(self, console: Console, cwd: Callable[[], Path]) -> None:
         self._console, self._cwd = console, cwd
         self.follows_command = False
-        """The user has just run one, so they expect its menus. Any other may come at any moment."""
+        """A command of the user's is running, so they expect its menus."""
 
     async def permission(self, question: Question) -> Answer:
         options: dict[Literal["once", "session", "always"], Option] = {"once": Option("Yes")}
@@ -37,7 +37,7 @@ class Questions:
             title=title,
             blank_other="Type it, or press Enter just to stop",
         )
-        picked = await self._console.put(dialog, alert=title)
+        picked = await self._console.ask(dialog, "agent", alert=title)
         if picked and picked.positions:
             return Answer(list(options)[picked.positions[0]])
         return Answer("no", picked.text if picked else "")
@@ -45,8 +45,10 @@ class Questions:
     async def choose(self, menu: Menu) -> Picked | None:
         markdown = self._console.transcript.markdown_lines
         detail = self._drawn(lambda: markdown(menu.detail) if menu.detail else [], menu.detail)
-        alert = menu.question if menu.call else None if self.follows_command else ""
-        return await self._console.put(Dialog(menu, detail), alert=alert)
+        dialog = Dialog(menu, detail)
+        if menu.call:
+            return await self._console.ask(dialog, "agent", alert=menu.question)
+        return await self._console.ask(dialog, "command" if self.follows_command else "agent")
 
     async def trust(self, workspace: Workspace) -> bool:
         options = (
@@ -59,7 +61,7 @@ class Questions:
 
     async def plainly(self, title: str, text: str, menu: Menu) -> int | None:
         """The position of the answer to a question of Clew's own, which the user does not expect."""
-        picked = await self._console.put(Dialog(menu, lambda: self._plain(text), title=title), alert="")
+        picked = await self._console.ask(Dialog(menu, lambda: self._plain(text), title=title), "agent")
         return picked.positions[0] if picked else None
 
     def _drawn(self, draw: Callable[[], list[str]], raw: str) -> Callable[[], list[str]]:

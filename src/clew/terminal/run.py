@@ -12,6 +12,9 @@ from clew.terminal.prompt import Prompt
 from clew.terminal.questions import Questions
 from clew.workspace.workspace import Workspace
 
+# Loaded while the user types. On first use, each would hold up the keyboard or the first answer.
+_SOON_NEEDED = ("clew.terminal.draw.views", "clew.terminal.draw.question", "httpcore2")
+
 
 async def converse(console: Console, options: Options) -> None:
     transcript = console.transcript
@@ -20,7 +23,7 @@ async def converse(console: Console, options: Options) -> None:
     if workspace.withheld and await questions.trust(workspace):
         workspace.remember_trust()
 
-    listener = console.listen
+    listener = console.listen  # until there is a conversation, which needs the agent first
     agent: Agent = Agent(
         options, lambda event: listener(event), ask=questions.permission, choose=questions.choose
     )
@@ -30,6 +33,7 @@ async def converse(console: Console, options: Options) -> None:
     with tempfile.TemporaryDirectory(prefix="clew-") as scratch:
         async with agent:
             _greet(console, agent)
+            transcript.preload(*_SOON_NEEDED)
             prompt = Prompt(console, conversation, Path(scratch))
             console.surround, console.on_interrupt = prompt, prompt.interrupt
             try:
@@ -49,7 +53,8 @@ def _greet(console: Console, agent: Agent) -> None:
         console.transcript.start_line(agent)
         if agent.log.exists():
             console.transcript.replay(agent.state)
-    console.channel = agent.workspace.scopes.first(lambda values: values.preferred_notif_channel) or "auto"
-    if console.channel not in CHANNELS:
+    channel = agent.workspace.scopes.first(lambda values: values.preferred_notif_channel) or "auto"
+    console.alert_channel = channel
+    if channel not in CHANNELS:
         known = ", ".join(CHANNELS)
-        console.transcript.line(f"preferredNotifChannel is {console.channel}. Use one of: {known}.", "yellow")
+        console.transcript.line(f"preferredNotifChannel is {channel}. Use one of: {known}.", "yellow")

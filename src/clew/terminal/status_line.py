@@ -48,7 +48,7 @@ class StatusLine:
             self.refresh()
 
     def refresh(self) -> None:
-        """For what no event tells of: a command's result, or a new size."""
+        """Runs the command again. For changes that have no event: a command's result, or a resize."""
         self._is_stale.set()
 
     async def keep_up(self) -> None:
@@ -96,7 +96,8 @@ class StatusLine:
                 stdin.seek(0)
                 with processes.start(words, workspace.cwd, env, stdin=stdin, stderr=subprocess.PIPE) as child:
                     for chunk in child.output(_TIME_LIMIT, stop):
-                        if len(printed := printed + chunk) > _MOST_BYTES:
+                        printed += chunk
+                        if len(printed) > _MOST_BYTES:
                             break
         except (OSError, ValueError) as error:
             return f"statusLine could not start: {error}"
@@ -110,9 +111,10 @@ class StatusLine:
 
 def coloured_lines(printed: str) -> list[str]:
     lines = re.sub(_LINK, "", printed).replace("\r\n", "\n").rstrip().split("\n")[:_MOST_LINES]
-    parts = (re.split(_COLOUR, line.expandtabs()) for line in lines if line.strip())
-    return [
-        "".join(part if place % 2 else inert(part) for place, part in enumerate(line))
-        + "\x1b[0m" * (len(line) > 1)
-        for line in parts
-    ]
+    return [_only_colours(line.expandtabs()) for line in lines if line.strip()]
+
+
+def _only_colours(line: str) -> str:
+    parts = re.split(_COLOUR, line)  # text and colours alternate
+    parts[::2] = map(inert, parts[::2])
+    return "".join(parts) + ("\x1b[0m" if len(parts) > 1 else "")

@@ -12,6 +12,7 @@ class Strays(io.TextIOBase):
 
     def __init__(self, on_line: Callable[[str], None], on_change: Callable[[], None]) -> None:
         self.unfinished = ""
+        """The line that has no newline yet, which the live area shows."""
         self._on_line, self._on_change = on_line, on_change
         self._loop = asyncio.get_running_loop()
 

@@ -24,11 +24,12 @@ _REWRITES = {
 
 
 def inert(text: str) -> str:
+    """With each character that could drive the terminal, or mislead the reader, spelt as an escape."""
     return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def as_last_drawn(line: str) -> str:
-    """A progress bar draws its line again and again."""
+    """What a terminal would be left showing of a line that was redrawn, as a progress bar's is."""
     return line.rstrip("\r").rpartition("\r")[2]
 
 
@@ -46,7 +47,7 @@ def duration(seconds: float) -> str:
 
 
 def verb_of(rewrite: Rewrite) -> str:
-    return _REWRITES[rewrite.kind] + " while idle" * rewrite.idle
+    return _REWRITES[rewrite.kind] + (" while idle" if rewrite.idle else "")
 
 
 def status_line(event: LogEvent | Progress) -> str | None:

@@ -22,7 +22,7 @@ from clew.loop.gate import Question
 from clew.terminal.draw import header
 from clew.terminal.draw.files import written_in
 from clew.terminal.draw.ink import Ink
-from clew.terminal.draw.scrollback import GAP, Drawing, Scrollback, Slow
+from clew.terminal.draw.scrollback import GAP, Drawing, Item, Scrollback
 
 if TYPE_CHECKING:
     from clew.terminal.draw.page import Page
@@ -42,7 +42,7 @@ class Transcript:
     ) -> None:
         """`write` puts whole lines of ANSI text, each with its newline, into scrollback.
 
-        Without keys to expand it, a handoff is drawn in full.
+        `has_keys` is False where there is no Ctrl+O, so a handoff is drawn in full.
         """
         self._env = env
         self._has_keys = has_keys
@@ -63,10 +63,14 @@ class Transcript:
         )
 
     def follow(self, agent: Agent) -> None:
-        """Whose task list, jobs and goal are shown. Call it before the agent is entered."""
+        """Shows this agent's task list, jobs and goal. Call it before the agent is entered."""
         self._agent = agent
         if self._story:
             self._story.agent = agent
+
+    def preload(self, *modules: str) -> None:
+        """Imports the heavy half of the drawing now, and then these, in a thread."""
+        self._draw(lambda _: [partial(import_module, name) for name in modules])
 
     def __call__(self, event: LogEvent | Progress) -> None:
         if isinstance(event, Note) and not self._story:
@@ -96,7 +100,7 @@ class Transcript:
         self._scrollback.flush()
 
     async def settled(self) -> None:
-        """Until all that waits is written."""
+        """Waits until all that is queued has been written."""
         await self._scrollback.settled()
 
     def user(self, text: str) -> None:
@@ -106,7 +110,7 @@ class Transcript:
 
     def result(self, result: Result) -> None:
         ink, lines = self._ink, list[str]()
-        if not self.is_animated:  # or it is of a command that ran beside a turn
+        if not self.is_animated:  # otherwise it is the result of a command, and the turn goes on
             self._draw(lambda story: story.settle())
         if (view := result.view) is not None:
             self._draw(lambda story: story.apart(self._view_lines(view, result.text)))
@@ -117,7 +121,7 @@ class Transcript:
             lines += ink.fill(result.text, "red", "✗ ")
         elif result.from_command and self._is_shell:
             lines += ink.paint(result.text).split("\n")
-        elif result.from_command and result.text != "Compacted.":  # its own line has said so
+        elif result.from_command and result.text != "Compacted.":  # the rewrite has its own line
             lines += ink.fill(result.text)
         self._is_shell = False
         self._draw(lambda story: story.apart(lines if any(lines) else ()))
@@ -139,7 +143,7 @@ class Transcript:
         self._draw(lambda story: story.expand())
 
     def replay(self, state: State) -> None:
-        """The end of a session that was resumed, switched to or rewound."""
+        """Draws the last messages of a session that was resumed, switched to or rewound."""
         if state.view or self._story:
             then = state.copy()
             self._draw(lambda story: story.replay(then))
@@ -183,7 +187,7 @@ class Transcript:
 
         yield from view_lines(view, Page(self._ink)) or self._ink.fill(text)
 
-    def _draw(self, drawing: Callable[["Story"], Iterable[str | Slow | None]]) -> None:
+    def _draw(self, drawing: Callable[["Story"], Iterable[Item]]) -> None:
         def when_due() -> Drawing:
             if not self._story:
                 yield lambda: import_module("clew.terminal.draw.story")

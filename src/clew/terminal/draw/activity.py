@@ -10,10 +10,10 @@ from msgspec import Struct, field
 from clew.engine.events import CallStarted, JobBegun, Reply, ToolCall, ToolResult, TurnEnded
 from clew.engine.progress import FromSubagent, Retrying, Summarising
 from clew.engine.quoting import one_line, unwrapped
-from clew.engine.tasks import NO_TASKS, Task, Tasks
+from clew.engine.tasks import NO_TASKS, Task
 from clew.engine.unattended import Unattended
 from clew.terminal.draw.calls import title
-from clew.terminal.draw.page import Page, Part
+from clew.terminal.draw.page import Page
 from clew.terminal.text import as_last_drawn, duration, tokens
 from clew.tools.lines import counted
 
@@ -33,7 +33,7 @@ class Subagent(Struct):
     size: int = 0
     said: str = ""
     doing: str = "starting"
-    """When it is not running its last call."""
+    """Empty while it runs its last call, which is then shown."""
     is_done: bool = False
 
     def hear(self, news: FromSubagent) -> None:
@@ -42,8 +42,10 @@ class Subagent(Struct):
                 self.steps += map(unwrapped, event.calls)
                 self.calls += len(event.calls)
                 self.said = event.text
-                self.size = event.usage.prompt + event.usage.output if event.usage else self.size
-                self.doing, self.is_done = "" if event.calls else "reporting", False
+                if event.usage:
+                    self.size = event.usage.prompt + event.usage.output
+                self.doing = "" if event.calls else "reporting"
+                self.is_done = False
             case CallStarted() | ToolResult():
                 self.doing = ""
             case Summarising():
@@ -58,9 +60,9 @@ class Activity:
     def __init__(self, page: Page) -> None:
         self._page = page
         self.running: dict[str, tuple[ToolCall, float]] = {}
-        """With when each began."""
+        """Each call by its id, with the time when it began."""
         self.printed: dict[str, str] = {}
-        """The end of each running command's output, by its call. The user's own has none."""
+        """The end of each running command's output, by its call's id, which is "" for the user's `!`."""
         self.subagents: dict[str, Subagent] = {}
         self.jobs: list[JobBegun] = []
         self.queued: list[str] = []
@@ -75,8 +77,9 @@ class Activity:
 
     def calls(self, cwd: Path) -> Iterator[str]:
         for call, began in list(self.running.values())[:_LISTED]:
-            waited = (f" · {duration(seconds)}" if (seconds := time.time() - began) >= 1 else "", "dim")
-            yield self._page.fit((f"{_frame()} ", "cyan"), title(call, cwd), tail=waited)
+            seconds = time.time() - began
+            waited = (f" · {duration(seconds)}" if seconds >= 1 else "", "dim")
+            yield self._page.fit((f"{_spinner()} ", "cyan"), title(call, cwd), tail=waited)
             yield from self._output(call.id)
             for subagent in self.subagents.values():
                 if subagent.call_id == call.id:
@@ -85,13 +88,13 @@ class Activity:
         yield from self._output("")
 
     def status(self, verb: str, began: float) -> str:
-        page, spinner, waited = self._page, (f"{_frame()} ", "cyan"), time.time() - self.waiting_since
+        page, spinner, waited = self._page, (f"{_spinner()} ", "cyan"), time.time() - self.waiting_since
         match self.waiting:
             case Summarising(tokens=size, done=done, seconds=seconds):
                 so_far = f", {tokens(done)} done" if done else ""
                 told = f"Compacting: summarising {tokens(size)} tokens{so_far}…"
                 return page.fit(
-                    (f"{_frame()} ", "magenta"), told, tail=(f" {duration(seconds + waited)}", "dim")
+                    (f"{_spinner()} ", "magenta"), told, tail=(f" {duration(seconds + waited)}", "dim")
                 )
             case Retrying(delay=delay, attempt=attempt) if waited < delay:
                 return page.fit(
@@ -104,7 +107,7 @@ class Activity:
         )
 
     def standing(self, cwd: Path) -> Iterator[str]:
-        """What outlasts a step."""
+        """The goal, the loops and the jobs."""
         page = self._page
         if goal := self.unattended.goal:
             stalled = ", stalled" if goal.verdict == "stalled" else ""
@@ -139,22 +142,22 @@ class Activity:
         shown = tasks[start : start + most]
         hidden = f", {len(tasks) - len(shown)} not shown" if len(shown) < len(tasks) else ""
         yield self._page.fit(("Tasks ", "bold"), (f"{done} of {len(tasks)} done{hidden}", "dim"))
-        yield from (self._task(task, self.tasks) for task in shown)
+        yield from (self._task(task) for task in shown)
 
     def _output(self, call_id: str) -> Iterator[str]:
         rows = filter(str.strip, map(as_last_drawn, self.printed.get(call_id, "").split("\n")))
         return (self._page.fit((f"  │ {row}", "dim")) for row in list(rows)[-_PRINTED_ROWS:])
 
-    def _task(self, task: Task, tasks: Tasks) -> str:
+    def _task(self, task: Task) -> str:
         style = {"completed": "dim strike", "in_progress": "bold", "pending": ""}[task.status]
-        waits = " ".join(f"#{each}" for each in tasks.waits_for(task))
-        notes = [*filter(None, [task.owner]), *([f"after {waits}"] if waits else [])]
+        waits = " ".join(f"#{each}" for each in self.tasks.waits_for(task))
+        notes = filter(None, [task.owner, waits and f"after {waits}"])
         subject = (one_line(task.subject, 200), style)
         tail = ("".join(f" · {note}" for note in notes), "dim")
         return self._page.fit("  ", _BOXES[task.status], (f"#{task.id} ", "dim"), subject, tail=tail)
 
     def _step(self, subagent: Subagent, cwd: Path) -> str:
-        doing: Part = subagent.doing or (title(subagent.steps[-1], cwd).plain if subagent.steps else "")
+        doing = subagent.doing or (title(subagent.steps[-1], cwd).plain if subagent.steps else "")
         size = f" · {tokens(subagent.size)}" if subagent.size else ""
         tail = f" · {counted(subagent.calls, 'call')}{size}" if subagent.calls else ""
         return self._page.fit((f"  └ {doing}", "dim"), tail=(tail, "dim"))
@@ -164,5 +167,5 @@ class Activity:
             yield self._page.fit((f"  … {count - _LISTED} more {what}", "dim"))
 
 
-def _frame() -> str:
+def _spinner() -> str:
     return _FRAMES[int(time.monotonic() * 5) % len(_FRAMES)]

@@ -21,6 +21,7 @@ from clew.tools.lines import counted
 from clew.tools.notebook_text import render_notebook
 
 _MAIN = ("file_path", "notebook_path", "command", "pattern", "url", "query", "address", "skill", "subject")
+"""The first of these fields that a call has is shown in its title."""
 _QUIET = (
     "Read",
     "Grep",
@@ -54,7 +55,8 @@ class Finished(Struct, frozen=True):
 
 
 def changes(written: Written, mask: Mask) -> list[Row]:
-    if (before := contents_of(written.snapshot) if written.snapshot else b"") is None:
+    before = contents_of(written.snapshot) if written.snapshot else b""
+    if before is None:
         return []
     texts = [text_of(contents, mask) for contents in (before, written.contents)]
     if written.path.endswith(".ipynb"):
@@ -77,46 +79,23 @@ def title(call: ToolCall, cwd: Path) -> Text:
     elif name in ("AskUserQuestion", "ExitPlanMode"):
         about = " ".join(str(each.get("question", "")) for each in _dicts(given.get("questions")))
     elif main := next((str(given[field]) for field in _MAIN if given.get(field)), ""):
-        where = (
-            f" in {shown_path(str(given['path']), cwd)}" if given.get("path", ".") not in ("", ".") else ""
-        )
-        about = (main if name == "Bash" else shown_path(main, cwd)) + where
+        about = main if name == "Bash" else shown_path(main, cwd)
+        if given.get("path") not in (None, "", "."):
+            about += f" in {shown_path(str(given['path']), cwd)}"
     else:
         about = call.malformed or _listed(given)
     return styled((name, "bold"), f" {one_line(about, 300)}".rstrip())
 
 
 def in_short(done: Finished, cwd: Path, page: Page, hint: str) -> tuple[list[str], bool]:
-    """Also whether the whole has more to show."""
-    call, result = done.call, done.result
-    heading = title(call, cwd)
-    lines = [_heading(done, heading, page)]
-    is_cut = heading.cell_len + _outcome(done).cell_len + 2 > page.width or "\n" in _command(call)
-    if done.diff and not result.is_error:
-        most = _DIFF_ROWS if any(row.sign != "+" for row in done.diff) else _NEW_FILE_ROWS
-        lines += diff_lines(done.diff[:most], page, whole=False)
-        left = len(done.diff) - most
-        is_cut |= any(len(row.text) + 10 > page.width for row in done.diff[:most])
-        return [*lines, *([_more(left, page, hint)] if left > 0 else [])], is_cut or left > 0
-    text = done.report.split("\n") if done.report and not result.is_error else _text(result)
-    if not result.is_error and call.input.get("run_in_background") and not done.report:
-        return lines, is_cut  # the live area has it from here
-    if not result.is_error and call.name in (*_QUIET, *_SILENT):
-        return lines, is_cut or (call.name in _QUIET and bool(text))
-    if result.is_error and not result.outcome and len(text) == 1:  # a refusal, whose reason matters
-        lines += page.hang(("  └ ", "dim"), (one_line(text[0], 3 * (page.width - 10)), "red"))
-        return lines, is_cut or len(text[0]) > 3 * (page.width - 10)
-    # A command ends with its verdict, and anything else begins with it.
-    is_command = call.name in ("Bash", "TaskOutput")
-    filled = [as_last_drawn(line) if is_command else line for line in text if line.strip()]
-    shown = filled[-_GLANCE:] if is_command else filled[:_GLANCE]
-    more = [_more(len(filled) - len(shown), page, hint)] if len(filled) > len(shown) else []
-    body = [
-        page.fit(("  │ ", "dim"), (line[: page.width * 2], "" if result.is_error else "dim"))
-        for line in shown
-    ]
-    lines += [*more, *body] if is_command else [*body, *more]
-    return lines, is_cut or bool(more or done.steps) or any(len(line) + 4 > page.width for line in shown)
+    """The lines, and whether `in_full` has more to show."""
+    heading = title(done.call, cwd)
+    is_too_wide = heading.cell_len + _outcome(done).cell_len + 2 > page.width
+    if done.diff and not done.result.is_error:
+        body, is_cut = _short_diff(done.diff, page, hint)
+    else:
+        body, is_cut = _short_output(done, page, hint)
+    return [_heading(done, heading, page), *body], is_cut or is_too_wide or "\n" in _command(done.call)
 
 
 def in_full(done: Finished, cwd: Path, page: Page) -> Drawing:
@@ -137,6 +116,37 @@ def in_full(done: Finished, cwd: Path, page: Page) -> Drawing:
         yield from map(page.ink.paint, _text(result))
     if result.stored:
         yield from page.hang("", (f"That is an excerpt. /recall {result.address} opens the whole.", "dim"))
+
+
+def _short_diff(rows: Sequence[Row], page: Page, hint: str) -> tuple[list[str], bool]:
+    most = _DIFF_ROWS if any(row.sign != "+" for row in rows) else _NEW_FILE_ROWS
+    lines = list(diff_lines(rows[:most], page, whole=False))
+    if len(rows) > most:
+        return [*lines, _more(len(rows) - most, page, hint)], True
+    return lines, any(len(row.text) + 10 > page.width for row in rows)
+
+
+def _short_output(done: Finished, page: Page, hint: str) -> tuple[list[str], bool]:
+    call, result = done.call, done.result
+    text = done.report.split("\n") if done.report and not result.is_error else _text(result)
+    if not result.is_error:
+        if call.input.get("run_in_background") and not done.report:
+            return [], False  # the live area shows the job
+        if call.name in (*_QUIET, *_SILENT):
+            return [], call.name in _QUIET and bool(text)
+    elif not result.outcome and len(text) == 1:  # a refusal, whose reason matters
+        room = 3 * (page.width - 10)
+        return list(page.hang(("  └ ", "dim"), (one_line(text[0], room), "red"))), len(text[0]) > room
+
+    # A command ends with its verdict, and anything else begins with it.
+    is_command = call.name in ("Bash", "TaskOutput")
+    filled = [as_last_drawn(line) if is_command else line for line in text if line.strip()]
+    shown = filled[-_GLANCE:] if is_command else filled[:_GLANCE]
+    more = [_more(len(filled) - len(shown), page, hint)] if len(filled) > len(shown) else []
+    style = "" if result.is_error else "dim"
+    body = [page.fit(("  │ ", "dim"), (line[: page.width * 2], style)) for line in shown]
+    is_cut = bool(more or done.steps) or any(len(line) + 4 > page.width for line in shown)
+    return [*more, *body] if is_command else [*body, *more], is_cut
 
 
 def _heading(done: Finished, heading: Text, page: Page) -> str:

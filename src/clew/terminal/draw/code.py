@@ -32,7 +32,8 @@ _STYLES = {
     Generic.Subheading: "cyan",
     Generic.Prompt: "dim",
 }
-# Many lexers see a comment only if it ends. How they read the first letter here tells if one is open.
+# Appended to each line, since many lexers see a comment only if it ends. If the `x` is then read as part of a
+# string or comment, one is still open.
 _CLOSERS = "x*/-->\n"
 _LONGEST = 400  # characters: some lexers take quadratic time over a line
 _MOST_OPEN = 200  # lines, so that a stray quote does not colour all that follows
@@ -51,10 +52,12 @@ def lexer_for(language: str) -> Lexer | None:
 class Highlighter(Struct, frozen=True):
     language: str
     opener: str = ""
-    """The line on which a string or comment began that is still open. It is all the context there is."""
+    """The first line of a string or comment that is still open. The lexer gets no other context."""
     open_for: int = 0
+    """In lines."""
 
     def after(self, line: str) -> tuple[Text, "Highlighter"]:
+        """The line in colour, and the highlighter for the next one."""
         lexer = lexer_for(self.language) if self.language else None
         if not lexer or len(line) > _LONGEST:
             return styled(line), self

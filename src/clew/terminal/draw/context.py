@@ -22,6 +22,7 @@ class _Category(Struct, frozen=True):
     kinds: tuple[str, ...] = ()
 
 
+_OTHER = _Category("Notices", "◇", "blue")
 _CATEGORIES = (
     _Category("System prompt", "◆", "blue", ("system", "environment", "mode")),
     _Category("Tools", "▲", "cyan", ("tool",)),
@@ -33,7 +34,7 @@ _CATEGORIES = (
     _Category("Your messages", "▶", "green", ("your messages",)),
     _Category("Replies", "◉", "green", ("replies",)),
     _Category("Tool results", "●", "magenta", ("tool results",)),
-    _OTHER := _Category("Notices", "◇", "blue"),
+    _OTHER,
 )
 _FREE = _Category("Free", "·", "dim")
 _RESERVED = _Category("Past the trigger", "░", "dim")
@@ -72,7 +73,10 @@ def context_lines(found: Overview, page: Page, *, everything: bool) -> Iterator[
             yield from ("", page.fit((f"{category.shape} ", category.style), (category.name, "bold")))
         for item in named:
             size = (f"{item.tokens:>9,}  ", "dim")
-            yield from [page.fit(size, item.name)] if item.loads == IN_VIEW else page.hang(size, item.name)
+            if item.loads == IN_VIEW:
+                yield page.fit(size, item.name)
+            else:  # it may be a path, which is of no use if it is cut
+                yield from page.hang(size, item.name)
     yield from _waiting(found, page, everything=everything)
     yield ""
     yield from page.hang(("→ ", "cyan"), found.suggestion)
@@ -81,7 +85,7 @@ def context_lines(found: Overview, page: Page, *, everything: bool) -> Iterator[
 
 
 def _grid(sizes: dict[_Category, int], total: int, reserved: int, scale: int, columns: int) -> list[Text]:
-    """The items are estimates, so they share the cells of the total. None is too small for a cell."""
+    """The sizes are estimates, so they are scaled to fill the cells of the total. Each gets at least one."""
     count, estimated = _ROWS * columns, max(1, sum(sizes.values()))
     shares = {each: max(1, round(size / estimated * total / scale * count)) for each, size in sizes.items()}
     while sum(shares.values()) > count:
@@ -99,7 +103,8 @@ def _entry(category: _Category, size: int, scale: int) -> Text:
 
 
 def _waiting(found: Overview, page: Page, *, everything: bool) -> Iterator[str]:
-    if not (waiting := [item for item in found.items if item.loads not in (ALWAYS, IN_VIEW)]):
+    waiting = [item for item in found.items if item.loads not in (ALWAYS, IN_VIEW)]
+    if not waiting:
         return
     yield ""
     if everything:

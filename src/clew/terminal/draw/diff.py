@@ -24,7 +24,7 @@ class Row(Struct, frozen=True):
     """The line that it replaces, or is replaced by."""
 
 
-BREAK = Row("…", None, "")
+_BREAK = Row("…", None, "")
 
 
 def compare(before: str, after: str) -> list[Row]:
@@ -33,16 +33,11 @@ def compare(before: str, after: str) -> list[Row]:
     tail = _shared(old[head:][::-1], new[head:][::-1])
     skipped, spare = max(0, head - _AROUND), max(0, tail - _AROUND)
     old, new = old[skipped : len(old) - spare], new[skipped : len(new) - spare]
-    if len(old) == len(new) > _LARGEST and 10 * len(changed := _unequal(old, new)) < len(old):
-        groups = [[("replace", at, at + 1, at, at + 1)] for at in changed]
-    elif min(len(old), len(new)) > _LARGEST:
-        groups = [[("replace", 0, len(old), 0, len(new))]]
-    else:
-        groups = [list(group) for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_AROUND)]
     rows: list[Row] = []
-    for group in groups:
-        rows += [BREAK] * bool(rows)
-        for kind, old_start, old_end, new_start, new_end in group:
+    for hunk in _hunks(old, new):
+        if rows:
+            rows.append(_BREAK)
+        for kind, old_start, old_end, new_start, new_end in hunk:
             removed, added = old[old_start:old_end], new[new_start:new_end]
             if kind == "equal":
                 rows += _rows(" ", skipped + new_start, added, ())
@@ -69,12 +64,10 @@ def diff_lines(rows: Sequence[Row], page: Page, *, indent: int = 2, whole: bool 
             yield page.fit((f"{row.sign:>{digits}} {row.text}".rstrip(), "dim"))
             continue
         number, style = (f"{row.number or '':>{digits}} ", "dim"), _STYLES[row.sign]
-        is_long = len(row.text) > _LONGEST_MARKED
-        text = (
-            styled((row.text[: None if whole else _LONGEST_MARKED], style))
-            if is_long
-            else _with_change_marked(row)
-        )
+        if len(row.text) <= _LONGEST_MARKED:
+            text = _with_change_marked(row)
+        else:
+            text = styled((row.text if whole else row.text[:_LONGEST_MARKED], style))
         if not whole:
             yield page.fit(number, (f"{row.sign} ", style), text)
             continue
@@ -91,6 +84,7 @@ def _rows(sign: str, start: int, lines: Sequence[str], others: Sequence[str]) ->
 
 
 def _with_change_marked(row: Row) -> Text:
+    """The whole words in which it differs from its counterpart are in reverse video."""
     line, other, style = row.text, row.counterpart or "", _STYLES[row.sign]
     start = _shared(line, other)
     end = len(line) - _shared(line[start:][::-1], other[start:][::-1])
@@ -105,8 +99,16 @@ def _with_change_marked(row: Row) -> Text:
 
 
 def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    """The length of their common start."""
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
 
 
-def _unequal(old: Sequence[str], new: Sequence[str]) -> list[int]:
-    return [at for at, line in enumerate(old) if line != new[at]]
+def _hunks(old: Sequence[str], new: Sequence[str]) -> Sequence[Sequence[tuple[str, int, int, int, int]]]:
+    """As difflib's opcodes. A change that is too large for it is compared line by line, or shown whole."""
+    if min(len(old), len(new)) <= _LARGEST:
+        return list(SequenceMatcher(None, old, new).get_grouped_opcodes(_AROUND))
+    if len(old) == len(new):
+        changed = [at for at, line in enumerate(old) if line != new[at]]
+        if 10 * len(changed) < len(old):
+            return [[("replace", at, at + 1, at, at + 1)] for at in changed]
+    return [[("replace", 0, len(old), 0, len(new))]]

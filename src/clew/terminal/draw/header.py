@@ -26,10 +26,13 @@ def start_lines(agent: Agent, ink: Ink, home: str) -> Iterator[str]:
     rows = facts[:1]
     for fact in facts[1:]:
         joined = f"{rows[-1]} · {fact}"
-        rows[-1:] = [joined] if len(joined) <= ink.width else [rows[-1], fact]
+        if len(joined) <= ink.width:
+            rows[-1] = joined
+        else:
+            rows.append(fact)
     yield from map(ink.paint, rows)
     if agent.compacts and budgets.trigger < budgets.window // 2:
-        yield from ink.fill("[1m] or /autocompact uses more of the window.", "dim")
+        yield from ink.fill("/autocompact sets how much of the window is used.", "dim")
 
 
 def user_lines(text: str, ink: Ink) -> Iterator[str]:
@@ -45,5 +48,7 @@ def user_lines(text: str, ink: Ink) -> Iterator[str]:
 
 def gauge(size: int, trigger: int, ink: Ink) -> str:
     share = size / max(1, trigger)
-    bar = ink.bar(share, _GAUGE_CELLS, "red" if share >= 1 else "yellow" if share >= _NEAR else "cyan")
-    return f"{bar} {ink.paint(f'{tokens(size)} of {tokens(trigger)}', '' if share >= _NEAR else 'dim')}"
+    figures = f"{tokens(size)} of {tokens(trigger)}"
+    if share < _NEAR:
+        return f"{ink.bar(share, _GAUGE_CELLS, 'cyan')} {ink.paint(figures, 'dim')}"
+    return f"{ink.bar(share, _GAUGE_CELLS, 'red' if share >= 1 else 'yellow')} {figures}"

@@ -27,20 +27,27 @@ class Ink:
         return f"\x1b[{codes}m{inert(text)}\x1b[0m" if codes and text else inert(text)
 
     def fill(self, text: str, style: str = "", mark: str = "", mark_style: str = "") -> Iterator[str]:
-        """Broken between words only, so that a path or an address stays whole."""
+        """Wrapped between words only, so that a path stays whole. `mark` goes before the first row."""
         margin, room = self.paint(mark, mark_style or style), self.width - len(mark)
         for line in inert(text).split("\n"):
-            hanging = " " * min(len(line) - len(line.lstrip(" ")), room // 2)
-            rows = len(line) > room and textwrap.wrap(
-                line, room, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
-            )
-            for row in rows or [line]:
+            for row in _wrapped(line, room):
                 yield (margin + self.paint(row, style)).rstrip(" ")
                 margin = " " * len(mark)
 
     def bar(self, share: float, length: int, style: str = "") -> str:
         full = round(min(1.0, max(0.0, share)) * length)
         return self.paint("▰" * full, style) + self.paint("▱" * (length - full), "dim")
+
+
+def _wrapped(line: str, width: int) -> list[str]:
+    """Each row keeps the line's indent."""
+    if len(line) <= width:
+        return [line]
+    indent = " " * min(len(line) - len(line.lstrip(" ")), width // 2)
+    rows = textwrap.wrap(
+        line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+    return rows or [""]
 
 
 @cache

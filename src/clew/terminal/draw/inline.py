@@ -26,7 +26,8 @@ def inline(source: str, *, colour: bool, style: str = "") -> Text:
             parts.append((token.markup, " ".join(styles)))
         elif token.nesting > 0:
             styles.append(_STYLES[kind])
-            link, link_began = (token, len(parts)) if kind == "link" else (link, link_began)
+            if kind == "link":
+                link, link_began = token, len(parts)
         elif token.nesting < 0:
             styles.pop()
             if kind == "link":
@@ -55,8 +56,7 @@ def _text(token: Token) -> str:
 
 def _target(link: Token, attribute: str, label: str) -> list[tuple[str, str]]:
     target, title = str(link.attrs[attribute]), link.attrs.get("title")
-    shown = [
-        *([] if target.removeprefix("mailto:") == label else [target]),
-        *([f'"{title}"'] if title else []),
-    ]
+    shown = [] if target.removeprefix("mailto:") == label else [target]
+    if title:
+        shown.append(f'"{title}"')
     return [(f" ({' '.join(shown)})", "dim")] if shown else []

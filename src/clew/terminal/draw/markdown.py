@@ -34,11 +34,15 @@ class _Container(Struct, frozen=True):
 
     mark: str
     rest: str
-    """In place of the mark, after the first row."""
+    """The margin of each row after the first."""
     indent: int = 0
-    """Of an item's text in the source."""
+    """The column of an item's text in the source. 0 for a quotation."""
     least: int = 0
     """The indent at which a line still belongs to the item. Models often nest with less than is due."""
+
+    @property
+    def is_quote(self) -> bool:
+        return not self.indent
 
 
 class _Fence(Struct, frozen=True):
@@ -59,9 +63,9 @@ class Markdown:
         """How many of the containers have had their mark drawn."""
         self._after_blank = True
         self._held = ""
-        """Source of a paragraph."""
+        """The source of a paragraph that is not drawn yet."""
         self._last_row = Text()
-        """Of a long line that is partly drawn. More may fit on it."""
+        """The unfinished row of a long line that is partly drawn."""
         self._table: Table | None = None
         self._fence: _Fence | None = None
         self._highlighter = Highlighter("")
@@ -89,8 +93,10 @@ class Markdown:
             return []
         ended = copy.copy(self)
         ended._long_code = ()
-        rows = list(ended.feed("\n")) if ended._fence and ended._unread.strip(" `~") else []
-        if not ended._fence:
+        if ended._fence:
+            may_be_closing = not ended._unread.strip(" `~")
+            rows = [] if may_be_closing else list(ended.feed("\n"))
+        else:
             if _FENCE.match(ended._unread.lstrip("> ")):  # its language is not known yet
                 ended._unread = ""
             rows = list(ended.finish())
@@ -115,7 +121,7 @@ class Markdown:
         self._containers, self._marked = self._containers[:kept], min(self._marked, kept)
         was_after_blank, self._after_blank = self._after_blank, is_blank
         if is_blank:
-            yield self._margined(Text()) if any(not each.indent for each in self._containers) else GAP
+            yield self._margined(Text()) if any(each.is_quote for each in self._containers) else GAP
             return
         rest = self._entering(rest)
         if self._in_mid_line:
@@ -125,12 +131,14 @@ class Markdown:
         elif not rest.strip():
             yield self._margined(Text())
         elif fence := _FENCE.match(rest):
-            yield from self._rows([Text()] * (self._marked < len(self._containers)))
+            if self._marked < len(self._containers):  # code has no margin, so the mark gets a row
+                yield self._margined(Text())
             yield from self._open_fence(fence)
         elif _RULE.fullmatch(rest):
             yield self._page.rule()
         elif heading := _HEADING.match(rest):
-            yield from () if self._containers else [GAP]
+            if not self._containers:
+                yield GAP
             style = "bold underline" if len(heading[1]) == 1 else "bold"
             yield from self._rows(wrap(self._inline(re.sub(" #+$", "", heading[2]), style), self._room))
         elif was_after_blank and rest.startswith(" " * TAB) and not self._containers:
@@ -143,21 +151,22 @@ class Markdown:
         """How many of the containers the line is in, and the line without their margins."""
         for depth, container in enumerate(self._containers):
             indent = len(line) - len(line.lstrip(" "))
-            if container.indent and (indent >= container.least or not line.strip()):
+            if not container.is_quote and (indent >= container.least or not line.strip()):
                 line = line[min(indent, container.indent) :]
-            elif not container.indent and (quote := _QUOTE.match(line)):
+            elif container.is_quote and (quote := _QUOTE.match(line)):
                 line = line[quote.end() :]
             else:
                 return depth, line
         return len(self._containers), line
 
     def _entering(self, line: str) -> str:
+        """Opens the containers that the line begins, and gives the rest of it."""
         while self._room > self._page.width // 2 and not _RULE.fullmatch(line):
             if found := _QUOTE.match(line):
                 container = _Container("│ ", "│ ")
             elif found := _ITEM.match(line):
                 indent, sign, box = len(found[1]), found[2], found[4]
-                bullet = _BULLETS[sum(bool(each.indent) for each in self._containers) % len(_BULLETS)]
+                bullet = _BULLETS[sum(not each.is_quote for each in self._containers) % len(_BULLETS)]
                 ticked = f"{'☐' if box == '[ ] ' else '☑'} " if box else ""
                 mark = f"{sign} {ticked}" if sign[0].isdigit() else ticked or f"{bullet} "
                 container = _Container(mark, " " * len(mark), max(found.end(3), indent + 2), indent + 2)
@@ -199,17 +208,20 @@ class Markdown:
     def _open_fence(self, fence: re.Match[str]) -> Drawing:
         language = re.split(r"[\s,:{]", fence[3].strip("{. "))[0].lower()
         yield from self._close()
-        yield from [partial(lexer_for, language)] if language else ()
+        if language:
+            yield partial(lexer_for, language)
         self._fence, self._highlighter = _Fence(fence[2], len(fence[1])), Highlighter(language)
         label = styled((fence[3].strip(), "dim"))
-        is_long = label.cell_len > self._page.width // 2
-        yield from self._page.hang("", label) if is_long else ()
-        yield self._page.rule("" if is_long else label.plain)
+        if label.cell_len > self._page.width // 2:
+            yield from self._page.hang("", label)
+            yield self._page.rule()
+        else:
+            yield self._page.rule(label.plain)
 
     def _code(self, line: str, fence: _Fence, *, goes_on: bool) -> Drawing:
         if not goes_on:
             kept, line = self._within(line)
-            if any(not each.indent for each in self._containers[kept:]):  # its quotation has ended
+            if any(each.is_quote for each in self._containers[kept:]):  # its quotation has ended
                 self._containers = self._containers[:kept]
                 yield from self._close()
                 yield from self._line(line)
@@ -253,7 +265,7 @@ class Markdown:
 
     def _margined(self, row: Text) -> str:
         marks = (
-            (each.rest if depth < self._marked else each.mark, "" if each.indent else "dim")
+            (each.rest if depth < self._marked else each.mark, "dim" if each.is_quote else "")
             for depth, each in enumerate(self._containers)
         )
         whole = styled(*marks, row)

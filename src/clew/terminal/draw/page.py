@@ -74,7 +74,7 @@ class Page:
             margin = styled(" " * margin.cell_len if rest is None else rest)
 
     def folded(self, line: str) -> list[str]:
-        """A finished line, such as one of code, for a place where the terminal will not wrap it."""
+        """Breaks a line of ANSI text into rows, for the live area, where the terminal does not wrap."""
         if len(line) <= self.width // 2 and "\t" not in line:
             return [line]
         return [self.ansi(row) for row in fold(Text.from_ansi(line, tab_size=TAB), self.width)]

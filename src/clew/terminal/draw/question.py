@@ -41,9 +41,12 @@ def proposed(question: Question, cwd: Path, home: Path, mask: Mask, page: Page) 
             path = located(name)
             yield from _change(path, cwd, *_edited(read(path), EditTool().parse(call.input)), page)
         case "Write", {"file_path": str(name), "content": str(content)}:
-            before = read(path := located(name))
-            note = "replaces the file" if before is not None else f"replaces the file; {_UNREAD}"
-            note = note if os.path.lexists(os.path.realpath(path)) else "new file"
+            path = located(name)
+            before = read(path)
+            if not os.path.lexists(os.path.realpath(path)):
+                note = "new file"
+            else:
+                note = f"replaces the file; {_UNREAD}" if before is None else "replaces the file"
             yield from _change(path, cwd, note, compare(before or "", content.replace("\r\n", "\n")), page)
         case "NotebookEdit", {"notebook_path": str(name), "new_source": str(new), **others}:
             path, mode = located(name), others.get("edit_mode")
@@ -58,7 +61,7 @@ def proposed(question: Question, cwd: Path, home: Path, mask: Mask, page: Page) 
 
 def _edited(before: str | None, edit: EditInput) -> tuple[str, list[Row]]:
     old, new = (text.replace("\r\n", "\n") for text in (edit.old_string, edit.new_string))
-    every = "every match" * edit.replace_all
+    every = "every match" if edit.replace_all else ""
     if before and old and (before.count(old) == 1 or (every and old in before)):
         return every, compare(before, before.replace(old, new))
     rows = [Row(sign, None, line) for sign, text in (("-", old), ("+", new)) for line in text.split("\n")]

@@ -9,7 +9,7 @@ from clew.terminal.text import status_line, tokens, verb_of
 from clew.tools.lines import counted
 
 _MARK = ("◆ ", "magenta")
-_LOSSES = ("your ", "not restored")
+_LOSSES = ("your ", "not restored")  # how those parts of a rewrite's detail begin
 
 
 def in_short(rewrite: Rewrite, page: Page, hint: str) -> Iterator[str]:
@@ -20,12 +20,15 @@ def in_short(rewrite: Rewrite, page: Page, hint: str) -> Iterator[str]:
     facts = [
         f"{tokens(rewrite.before)} to {tokens(rewrite.after)}",
         f"{counted(len(state.words.said), 'message')} kept",
-        *([f"{counted(len(state.ledger.jobs), 'job')} running"] if state.ledger.jobs else []),
     ]
+    if state.ledger.jobs:
+        facts.append(f"{counted(len(state.ledger.jobs), 'job')} running")
     line = styled((f"{verb_of(rewrite)}: ", "bold"), ", ".join(facts))
     yield from page.hang(_MARK, line, (hint if line.cell_len + len(hint) + 2 <= page.width else "", "dim"))
     losses = [part for part in rewrite.detail.split("; ") if part.startswith(_LOSSES)]
-    for loss in [*losses, *(["the summary does not cover all that left"] if state.summary.behind else [])]:
+    if state.summary.behind:
+        losses.append("the summary does not cover all that left")
+    for loss in losses:
         yield from page.hang(("  ! ", "bold yellow"), f"{loss[0].upper()}{loss[1:]}.")
 
 
@@ -34,5 +37,5 @@ def in_full(rewrite: Rewrite, page: Page) -> Iterator[str]:
     for message in rewrite.state.view:
         if isinstance(message, Notice) and message.kind == "handoff":
             for line in message.text.split("\n"):
-                style = "bold" if line.startswith("#") else "dim" if line.startswith("<") else ""
+                style = {"#": "bold", "<": "dim"}.get(line[:1], "")  # headings and tags
                 yield from page.hang(("  │ ", "magenta"), (line, style), rest=("  │ ", "magenta"))

@@ -12,8 +12,10 @@ from clew.terminal.text import inert
 GAP = None
 """A blank line, unless the last one was blank."""
 Slow = Callable[[], object]
-"""Work whose result is cached, and is needed next. It is done in a thread, if there is time for that."""
-Drawing = Iterator[str | Slow | None]
+"""Work that caches its result, which the drawing needs next. It is done in a thread, except in a flush."""
+Item = str | Slow | None
+"""A line of ANSI text, slow work, or GAP."""
+Drawing = Iterator[Item]
 
 _SLICE = 0.002  # seconds
 
@@ -26,8 +28,8 @@ class Scrollback:
         self._task: asyncio.Task[None] | None = None
         self.ends_blank = True
 
-    def add(self, drawing: Iterable[str | Slow | None], *, at_once: bool = False) -> None:
-        """Even `at_once`, it waits for what came before."""
+    def add(self, drawing: Iterable[Item], *, at_once: bool = False) -> None:
+        """`at_once` writes it before returning, unless earlier drawings still wait."""
         self._waiting.append(iter(drawing))
         if (at_once and len(self._waiting) == 1) or not _loop_is_running():
             self.flush()

@@ -42,10 +42,11 @@ from clew.terminal.draw.files import Written, shown_path
 from clew.terminal.draw.header import user_lines
 from clew.terminal.draw.markdown import Markdown, markdown
 from clew.terminal.draw.page import Page, styled, wrap
-from clew.terminal.draw.scrollback import GAP, Drawing, Slow
+from clew.terminal.draw.scrollback import GAP, Drawing, Item, Slow
 from clew.terminal.text import duration, status_line
 
-_Whole = Callable[[], Iterable[str | Slow | None]]
+_Whole = Callable[[], Iterable[Item]]
+"""Draws in full what was shown in short."""
 
 _FOLDS = 200  # kept for Ctrl+O
 _FOLDS_AT_ONCE = 10
@@ -69,12 +70,12 @@ class Story:
         """Subagents' changes, which must not land in the middle of the reply."""
         self._has_streamed = False
         self._is_in_scrollback = False
-        """Some of what this request has streamed."""
+        """Part of the reply that is streaming has been written, and cannot be taken back."""
         self._thought: list[str] = []
         self._thought_began = 0.0
         self._began: float | None = None
         self._stretch = 0
-        """A new one begins with each message of the user's, and at each compaction."""
+        """Counts the user's messages and the compactions. One Ctrl+O never reaches across either."""
         self._folds: deque[tuple[int, _Whole]] = deque(maxlen=_FOLDS)
         self._after_one_line = False
         """Calls of one line each stand together, with no gap."""
@@ -84,18 +85,19 @@ class Story:
             self._activity.waiting = None
         yield from self._drawn(event, written)
         if isinstance(event, Event):
-            self._look_around()
+            self._read_state()
 
     def _drawn(self, event: LogEvent | Progress, written: Written | None) -> Drawing:
         activity = self._activity
         match event:
             case TextDelta():
-                self._is_in_scrollback &= self._has_streamed
-                self._has_streamed = True
+                if not self._has_streamed:
+                    self._has_streamed, self._is_in_scrollback = True, False
                 yield from self._say(event.text)
             case ReasoningDelta():
                 yield from self._end_reply()
-                self._thought_began = self._thought_began if self._thought else time.time()
+                if not self._thought:
+                    self._thought_began = time.time()
                 self._thought.append(event.text)
             case Reply():
                 yield from self._replied(event)
@@ -128,8 +130,10 @@ class Story:
             case FromSubagent():
                 new = Subagent(event.kind, event.label, event.call_id)
                 activity.subagents.setdefault(event.agent, new).hear(event)
-                self._delegated += [written] if written else []
-                yield from () if self._reply else self._subagents_changes()
+                if written:
+                    self._delegated.append(written)
+                if not self._reply:
+                    yield from self._subagents_changes()
                 yield from self._noted(event)
             case TurnEnded():
                 yield from self._turn_ended(event)
@@ -144,10 +148,9 @@ class Story:
         if is_busy:
             self._began = self._began or time.time()
             status.insert(0, activity.status("Thinking" if self._thought else "Working", self._began))
-        standing = [
-            *activity.standing(cwd),
-            *(activity.task_list() if with_tasks and activity.has_open_tasks else ()),
-        ]
+        standing = list(activity.standing(cwd))
+        if with_tasks and activity.has_open_tasks:
+            standing += activity.task_list()
         below = [*status, *standing][: max(1, height - 3)]
         above = [*self._thought_rows(), *self._pending_rows(), *activity.calls(cwd)]
         gap = [""] if below and (above or not after_blank) else []
@@ -155,7 +158,8 @@ class Story:
             above.insert(0, "")
         return [*above, *gap, *below][-height:] if height > 0 else []
 
-    def apart(self, lines: Iterable[str | Slow | None]) -> Drawing:
+    def apart(self, lines: Iterable[Item]) -> Drawing:
+        """With a blank line before and after."""
         self._after_one_line = False
         yield GAP
         yield from lines
@@ -167,18 +171,19 @@ class Story:
         yield from user_lines(text, self._page.ink)
 
     def settle(self) -> Drawing:
-        """Whatever was in progress has ended, in whichever way."""
+        """The work has ended, in whichever way: draws what was held, and empties the live area."""
         yield from self._end_thought()
         yield from self._end_reply()
         self._has_streamed, self._began, self._activity.waiting = False, None, None
         self._activity.running.clear()
         self._activity.printed.clear()
-        self._look_around()
+        self._read_state()
         self._read_tasks()
 
     def expand(self) -> Drawing:
-        """The latest few of one stretch, so that each press goes further back."""
-        stretch, wholes = self._folds[-1][0] if self._folds else 0, list[_Whole]()
+        """Draws the latest few folds in full and forgets them, so that each press goes further back."""
+        stretch = self._folds[-1][0] if self._folds else 0
+        wholes: list[_Whole] = []
         while self._folds and self._folds[-1][0] == stretch and len(wholes) < _FOLDS_AT_ONCE:
             wholes.append(self._folds.pop()[1])
         for whole in reversed(wholes):
@@ -244,8 +249,10 @@ class Story:
         thought, self._thought = "".join(self._thought).strip(), []
         if thought:
             seconds = time.time() - self._thought_began
-            yield from () if self._after_one_line else [GAP]
-            yield self._page.fit((f"∴ Thought{f' for {duration(seconds)}' * (seconds >= 1)}", "dim italic"))
+            if not self._after_one_line:
+                yield GAP
+            took = f" for {duration(seconds)}" if seconds >= 1 else ""
+            yield self._page.fit((f"∴ Thought{took}", "dim italic"))
             self._after_one_line = True
             self._fold(partial(self._page.ink.fill, thought, "dim italic", "∴ "))
 
@@ -286,14 +293,16 @@ class Story:
 
     def _changes(self, written: Written) -> Generator[Slow, None, list[Row]]:
         assert self.agent
-        yield (rows := cache(partial(calls.changes, written, self.agent.mask)))
+        rows = cache(partial(calls.changes, written, self.agent.mask))
+        yield rows
         return rows()
 
     def _call(self, done: calls.Finished) -> Drawing:
         lines, has_more = calls.in_short(done, self._cwd, self._page, self._hint)
         if has_more:
             self._fold(partial(calls.in_full, done, self._cwd, self._page))
-        yield from () if self._after_one_line and len(lines) == 1 else [GAP]
+        if len(lines) > 1 or not self._after_one_line:
+            yield GAP
         yield from lines
         self._after_one_line = len(lines) == 1
 
@@ -301,13 +310,16 @@ class Story:
         yield from self.apart(rewrites.in_short(rewrite, self._page, self._hint))
         if rewrite.kind == "compact":
             self._stretch += 1
-            self._fold(whole := partial(rewrites.in_full, rewrite, self._page))
-            yield from () if self._has_keys else self.apart(whole())
+            whole = partial(rewrites.in_full, rewrite, self._page)
+            self._fold(whole)
+            if not self._has_keys:
+                yield from self.apart(whole())
 
     def _turn_ended(self, ended: TurnEnded) -> Drawing:
         seconds = ended.at - (self._began or ended.at)
         yield from self.settle()
-        activity, running = self._activity, {job.job for job in self.agent.jobs} if self.agent else set()
+        activity = self._activity
+        running = {job.job for job in self.agent.jobs} if self.agent else set()
         activity.subagents = {name: each for name, each in activity.subagents.items() if name in running}
         if seconds >= _LONG_TURN:
             yield from self.apart([self._page.fit((f"Worked for {duration(seconds)}", "dim"))])
@@ -319,7 +331,7 @@ class Story:
     def _fold(self, whole: _Whole) -> None:
         self._folds.append((self._stretch, whole))
 
-    def _look_around(self) -> None:
+    def _read_state(self) -> None:
         if self.agent:
             state, activity = self.agent.state, self._activity
             activity.unattended = state.unattended
@@ -331,10 +343,9 @@ class Story:
 
     def _thought_rows(self) -> Iterator[str]:
         latest = " ".join("".join(self._thought[-200:])[-4 * self._page.width :].split())
-        for row in (
-            wrap(styled((latest, "dim italic")), self._page.width - 2)[-_THOUGHT_ROWS:] if latest else ()
-        ):
-            yield self._page.ansi("  ", row)
+        if latest:
+            for row in wrap(styled((latest, "dim italic")), self._page.width - 2)[-_THOUGHT_ROWS:]:
+                yield self._page.ansi("  ", row)
 
     def _pending_rows(self) -> list[str]:
         if not self._pending or self._pending[0] != self._page.width:

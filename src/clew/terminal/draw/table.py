@@ -30,6 +30,7 @@ def opens_table(header: str, delimiter: str) -> bool:
 
 class Table(Struct, frozen=True):
     marks: tuple[str, ...]
+    """The cells of the delimiter row, whose colons give the alignment."""
     header: _Row
     wanted: tuple[int, ...]
     """The widest cell of each column so far."""
@@ -84,7 +85,9 @@ class Table(Struct, frozen=True):
             parts: list[Part] = []
             for piece, width, mark in zip(pieces, widths, self.marks, strict=True):
                 spare = width - piece.cell_len
-                before = 0 if not mark.endswith(":") else spare // 2 if mark.startswith(":") else spare
+                before = 0
+                if mark.endswith(":"):
+                    before = spare // 2 if mark.startswith(":") else spare
                 parts += [(_BETWEEN, "dim"), " " * before, piece, " " * (spare - before)]
             line = styled(*parts[1:])
             line.rstrip()

@@ -68,7 +68,8 @@ def _period(period: Period, page: Page) -> Iterator[str]:
         if shares:
             yield from ("", page.fit((heading, "bold")))
             yield from _bars(shares, min(names, _WIDEST_NAME, page.width - 36), page)
-    yield from [""] * bool(period.flags)
+    if period.flags:
+        yield ""
     for flag in period.flags:
         yield from page.hang(("! ", "bold yellow"), flag)
 

@@ -18,7 +18,7 @@ _WIDEST_USAGE = 26  # cells. A longer one has a line of its own
 
 
 def view_lines(view: Struct, page: Page) -> Drawing | None:
-    """None if its plain text has to do."""
+    """None if it has no drawn form, and its plain text is shown instead."""
     match view:
         case Overview():
             return context_lines(view, page, everything=False)
@@ -37,11 +37,9 @@ def _changes(changes: Changes, page: Page) -> Drawing:
     """The list comes last, where it stays in sight."""
     listed: list[str] = []
     for file in changes.files:
-        yield (
-            rows := cache(
-                partial(compare, *(text.replace("\r\n", "\n") for text in (file.before, file.after)))
-            )
-        )
+        before, after = (text.replace("\r\n", "\n") for text in (file.before, file.after))
+        rows = cache(partial(compare, before, after))
+        yield rows
         counts = tally(rows()) or (file.note or "no visible change", "dim")
         listed += page.hang((f"  {file.status:<9}", "dim"), file.path, " ", counts)
         if rows():

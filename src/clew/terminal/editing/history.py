@@ -45,7 +45,7 @@ class History:
         self._recent.append(text)
 
     def keep(self, text: str, masked: str, log: Path) -> None:
-        """For later runs, unless it holds a credential. It waits until there is a session to keep it with."""
+        """Saves it for later runs, unless it holds a credential, as soon as the session has a log."""
         if text == masked and len(text) <= _LONGEST and not _holds_credential(text):
             self._unsaved.append(_Entry(time.time(), text))
         if self._unsaved and log.exists():
@@ -67,7 +67,7 @@ class History:
 
 
 def _holds_credential(text: str) -> bool:
-    """One that is not in the environment, and so has no mask."""
+    """Judged by its shape, since only the environment's credentials are masked."""
     named = (secret for name, value in re.findall(_NAMED_VALUE, text) for secret in secrets_in(name, value))
     in_urls = secrets_in("", text)
     return bool(in_urls or re.search(_KNOWN_SHAPES, text)) or any(len(s) >= _SHORTEST_SECRET for s in named)

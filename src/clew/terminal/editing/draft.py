@@ -9,13 +9,14 @@ from prompt_toolkit.document import Document
 
 from clew.terminal.canvas import Frame
 from clew.terminal.cells import Paint, fitting, rows, shown, width_of, window
-from clew.terminal.images import images_named_by
-from clew.terminal.paths import mention
+from clew.terminal.editing.images import images_named_by
+from clew.terminal.editing.paths import mention
 
 _PLACEHOLDER = re.compile(r"\[(?:Pasted text|Image) #\d+(?: \+\d+ lines)?\]")
-_SHOWN_LINES, _SHOWN_LENGTH = 5, 800
+_COMPLETABLE = re.compile(r"(?:^/\S*|^!.*\S|(?<![^\s(])@\S*)\Z")
+_SHOWN_LINES, _SHOWN_LENGTH = 5, 800  # of a paste
 _LONGEST_RECALLED = 4_000
-MARGIN = 3  # the mark, a space, and the cursor's cell after a full row
+_MARGIN = 3  # the mark, a space, and the cursor's cell after a full row
 
 
 class Draft:
@@ -25,6 +26,7 @@ class Draft:
         self._earlier: list[str] = []
         """While going through the history: the draft as it was, then the entries."""
         self._back = 0
+        """The position in `_earlier` of what is shown."""
 
     @property
     def text(self) -> str:
@@ -33,6 +35,11 @@ class Draft:
     @property
     def is_shell(self) -> bool:
         return self.text.startswith("!")
+
+    @property
+    def is_in_completable_word(self) -> bool:
+        """The cursor is where people press Tab to complete: in a `/name`, an `@path` or a shell command."""
+        return _COMPLETABLE.search(self.buffer.document.text_before_cursor) is not None
 
     @property
     def is_recalled(self) -> bool:
@@ -46,7 +53,7 @@ class Draft:
             if isinstance(part := self._parts.get(found[0], found[0]), str):
                 return part
             before, after = self.text[: found.start()][-1:], self.text[found.end() :][:1]
-            return " " * bool(before.strip()) + mention(str(part)) + " " * bool(after.strip())
+            return f"{' ' if before.strip() else ''}{mention(str(part))}{' ' if after.strip() else ''}"
 
         text = _PLACEHOLDER.sub(expanded, self.text)
         # Only a `!` that the user can see may run a command.
@@ -61,7 +68,7 @@ class Draft:
         self.buffer.document = Document(self._folded(text))
 
     def restore(self, text: str) -> None:
-        """Before whatever has been typed since."""
+        """Puts a text back, before whatever has been typed since."""
         self.buffer.document = Document("\n".join(filter(None, [self._folded(text), self.text])))
 
     def paste(self, text: str) -> None:
@@ -77,15 +84,15 @@ class Draft:
     def attach(self, image: Path) -> None:
         self.buffer.insert_text(f"{self._placeholder(image)} ")
 
-    def rub_out(self) -> None:
-        """A placeholder goes as a whole."""
+    def backspace(self) -> None:
+        """A placeholder is deleted as a whole."""
         before = self.buffer.document.text_before_cursor
         self.buffer.delete_before_cursor(
             next((len(name) for name in self._parts if before.endswith(name)), 1)
         )
 
     def move(self, step: int, width: int) -> bool:
-        """By a row as it is shown. False at the edge."""
+        """Moves the cursor up or down a row on the screen. False if there is no such row."""
         spans, row, column = self._layout(width)
         if not 0 <= row + step < len(spans):
             return False
@@ -95,7 +102,7 @@ class Draft:
         return True
 
     def recall(self, step: int, entries: list[str]) -> None:
-        """Further back for a step of 1. Edits last while the user looks, and so does what they had typed."""
+        """Goes back through the history for a step of 1. The draft, and edits to entries, are kept."""
         if not self._back:
             self._earlier = ["", *entries]
         if 0 <= self._back + step < len(self._earlier):
@@ -113,15 +120,15 @@ class Draft:
             text = _PLACEHOLDER.sub(lambda found: paint(found[0], "cyan"), shown(self.text[start:end]))
             mark = paint("!", "bold magenta") if self.is_shell else paint(">", "bold")
             if number:
-                more = number == visible[0] or number == visible[-1] < len(spans) - 1
-                mark = paint("⋮", "dim") if more else " "
+                hides_rows = number == visible[0] or (number == visible[-1] and number < len(spans) - 1)
+                mark = paint("⋮", "dim") if hides_rows else " "
             lines.append(f"{mark} {text}")
         return Frame(lines, (row - visible[0], min(2 + column, width - 1)))
 
     def _layout(self, width: int) -> tuple[list[tuple[int, int]], int, int]:
         """The rows, and the cursor's row and column. A leading `!` is shown as the mark."""
-        skip, cursor = self.is_shell, self.buffer.cursor_position
-        spans = [(start + skip, end + skip) for start, end in rows(self.text[skip:], width - MARGIN)]
+        skip, cursor = int(self.is_shell), self.buffer.cursor_position
+        spans = [(start + skip, end + skip) for start, end in rows(self.text[skip:], width - _MARGIN)]
         row = max(bisect_right(spans, cursor, key=lambda span: span[0]) - 1, 0)
         return spans, row, width_of(shown(self.text[spans[row][0] : cursor]))
 
@@ -135,6 +142,6 @@ class Draft:
             name = f"[Image #{number}]"
         else:
             lines = part.rstrip("\n").count("\n") + 1
-            name = f"[Pasted text #{number}{f' +{lines} lines' * (lines > 1)}]"
+            name = f"[Pasted text #{number} +{lines} lines]" if lines > 1 else f"[Pasted text #{number}]"
         self._parts[name] = part
         return name

@@ -18,6 +18,7 @@ _LONGEST_LISTING = 10  # seconds
 
 
 def mention(path: str) -> str:
+    """As it is written in a message, to attach the file."""
     return f'@"{path}"' if re.search(r"\s", path) and '"' not in path else "@" + path.replace(" ", "\\ ")
 
 
@@ -25,7 +26,7 @@ class Paths:
     def __init__(self, cwd: Path, env: Mapping[str, str]) -> None:
         self._cwd, self._env = cwd, env
         self._slices: list[tuple[list[str], str]] = []
-        """The shortest paths first, with the same as lines of lower case."""
+        """Paths, the shortest first. Each slice is also one lower-case text, for a regex to search."""
         self._listing: asyncio.Task[None] | None = None
         self._listed_at = 0.0
 
@@ -33,16 +34,18 @@ class Paths:
         """The folder's own entries, then those that match by name, by path, or else by letters in order."""
         if not self._listing or (self._listing.done() and time.monotonic() > self._listed_at + _FRESH):
             self._listing = asyncio.create_task(self._list())
-        found = dict.fromkeys(await asyncio.to_thread(self._beside, typed))
+        found = dict.fromkeys(await asyncio.to_thread(self._in_folder, typed))
         if not typed or typed.startswith(("/", "~", "./", "../")) or (found and typed.endswith("/")):
             return list(found)
         if not self._slices:
             await asyncio.shield(self._listing)
         wanted, holding = typed.lower(), []
         for paths, lines in self._slices:
-            holding += [(paths, lines)] * (wanted in lines)
+            if wanted in lines:
+                holding.append((paths, lines))
             await asyncio.sleep(0)
         text = re.escape(wanted)
+        # At the start of a name, anywhere in a name, anywhere in a path.
         patterns = [f"/{text}[^/\n]*+/?\n", f"{text}[^/\n]*+/?\n", f"{text}.*+\n"]
         if not holding:
             letters = "".join(f"[^\n{letter}]*+{letter}" for letter in map(re.escape, wanted))
@@ -55,13 +58,13 @@ class Paths:
             await asyncio.sleep(0)
         return list(found)[:_MOST]
 
-    def _beside(self, typed: str) -> list[str]:
-        """From the disk, so that a new or ignored file is offered too."""
+    def _in_folder(self, typed: str) -> list[str]:
+        """The entries of the typed folder. From the disk, so that a new or ignored file is offered too."""
         folder, slash, start = typed.rpartition("/")
         try:
             with os.scandir(self._cwd / os.path.expanduser(folder + slash)) as entries:  # noqa: PTH111
                 names = [
-                    entry.name + "/" * entry.is_dir()
+                    f"{entry.name}/" if entry.is_dir() else entry.name
                     for entry in entries
                     if entry.name.lower().startswith(start.lower()) and (start or entry.name[0] != ".")
                 ]

@@ -10,7 +10,7 @@ from prompt_toolkit.buffer import Buffer
 from clew.agent.agent import Agent
 from clew.commands.registry import COMMANDS
 from clew.terminal.cells import POINTER, Paint, cut, padded, width_of, window
-from clew.terminal.paths import Paths, mention
+from clew.terminal.editing.paths import Paths, mention
 
 EXITS = ("exit", "quit")
 _COMMAND = re.compile(r"/([\w.:-]*)")
@@ -26,6 +26,7 @@ class Offer(Struct, frozen=True):
     is_whole: bool = False
     """It can be sent as it is."""
     names: tuple[str, ...] = ()
+    """A command's name and aliases. A path has none."""
 
 
 class Completion:
@@ -63,7 +64,8 @@ class Completion:
             self._search.cancel()
         self._word = found[0]
         self._search = asyncio.create_task(self._find(found[found.lastindex or 0]))
-        self._search.add_done_callback(lambda search: search.cancelled() or search.result())  # to be reported
+        # Raises any fault at once, for the loop's exception handler to show.
+        self._search.add_done_callback(lambda search: search.cancelled() or search.result())
 
     def close(self) -> None:
         if self._search:
@@ -74,7 +76,7 @@ class Completion:
         self._chosen = (self._chosen + step) % len(self._offers)
 
     def accept(self) -> None:
-        """A Tab may come before the offers do. Paths are then waited for, unless the user types on."""
+        """If Tab comes before the offers do, the first is taken when it arrives, unless the user types on."""
         search, offer = self._search, self.chosen
         if search and not offer and self._word.startswith("/"):
             offer = next(iter(self._commands_like(self._word[1:])), None)
@@ -90,7 +92,7 @@ class Completion:
         lines = []
         for number in window(len(self._offers), self._chosen, min(height, _MOST_ROWS)):
             offer, is_chosen = self._offers[number], number == self._chosen
-            # Of a path, it is the end that tells.
+            # A path is cut at its start, since the file's name matters most.
             label = cut(offer.label, room) if offer.names else cut(offer.label[::-1], room)[::-1]
             label = paint(f"{POINTER} {label}", "bold cyan") if is_chosen else f"  {label}"
             about = paint(cut(offer.about, width - room - 4), "cyan" if is_chosen else "dim")

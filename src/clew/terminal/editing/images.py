@@ -14,7 +14,7 @@ from clew.system.environment import child_environment, find_program
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _LONGEST_DROP = 20_000
-_PATIENCE = 5
+_PATIENCE = 5  # seconds
 # Each with the variable that shows whether it has a clipboard to read.
 _READERS = (
     ("WAYLAND_DISPLAY", "wl-paste", "--type", "image/png"),
@@ -24,14 +24,16 @@ _READERS = (
 
 
 def images_named_by(pasted: str) -> list[Path]:
-    """If it is nothing but their full paths. Terminals spell a dropped file bare, quoted or as a URL."""
+    """Empty unless the paste is only their full paths. A dropped file comes bare, quoted or as a URL."""
     if len(pasted) > _LONGEST_DROP:
         return []
     spellings = [pasted.strip().split("\n")]
     with suppress(ValueError):
         spellings.append(shlex.split(pasted))
     for names in spellings:
-        paths = [unquote(name[7:]) if name.startswith("file://") else name for name in names]
+        paths = [
+            unquote(name.removeprefix("file://")) if name.startswith("file://") else name for name in names
+        ]
         if all(map(_is_image, paths)):
             return list(map(Path, paths))
     return []
@@ -42,11 +44,12 @@ async def from_clipboard(folder: Path, env: Mapping[str, str]) -> Path:
     for variable, name, *arguments in _READERS:
         if env.get(variable) and (program := find_program(name, env)):
             image = await asyncio.to_thread(_output, [program, *arguments], child_environment(env, folder))
-            if image.startswith(opening := "«data PNGf".encode()):
+            if image.startswith(opening := "«data PNGf".encode()):  # osascript prints hex
                 image = bytes.fromhex(image.removeprefix(opening).decode().rstrip("»\n"))
             if not image.startswith(b"\x89PNG"):
                 raise ClewError("The clipboard holds no image")
-            (path := folder / f"image-{len(list(folder.iterdir())) + 1}.png").write_bytes(image)
+            path = folder / f"image-{len(list(folder.iterdir())) + 1}.png"
+            path.write_bytes(image)
             return path
     raise ClewError("That needs wl-paste or xclip. Paste the image's path")
 

@@ -1,0 +1,1 @@
+"""Writing a message: the draft, its completions and images, and the history of earlier ones."""
