@@ -27,7 +27,7 @@ def test_it_fixes_the_test_through_two_compactions_with_no_key(clew, env, home, 
     assert len(handoffs) == 2
     assert all("do not commit" in handoff and "exit code 1" in handoff for handoff in handoffs)
     assert "totals.py (e" in handoffs[1]
-    assert "the test passes" in result.stdout.splitlines()[-1]
+    assert "the test passes" in result.stdout.splitlines()[-2]
     assert (list(project.iterdir()), Path(env["CLEW_HOME"]).exists()) == ([], False)
 
 

@@ -1,5 +1,6 @@
 """Runs the demo in a temporary repository, and shows what each handoff kept."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -38,13 +39,13 @@ async def run_demo(options: Options) -> int:
 
 
 async def _run(folder: Path, options: Options, model: Model, transcript: Transcript) -> int:
-    worked = min(model.capacity.window, STANDARD_WINDOW)
+    window = min(model.capacity.window, STANDARD_WINDOW)
     # None of the user's own instructions or settings, and nothing left in their data folder.
     env = {
-        "PATH": options.env.get("PATH", ""),
+        "PATH": os.pathsep.join([str(task.PYTHON.parent), options.env.get("PATH", os.defpath)]),
         "HOME": str(folder / "home"),
         "CLEW_HOME": str(folder / "data"),
-        "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": str(min(100, 100 * _TRIGGER / worked)),
+        "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": str(min(100, 100 * _TRIGGER / window)),
     }
     project = folder / "shop"
     task.lay_out(project, env)
@@ -67,6 +68,7 @@ async def _run(folder: Path, options: Options, model: Model, transcript: Transcr
         raise ClewError("The model changed the test or the sales, which it was told to leave alone.")
     if not task.passes(project, env):
         raise ClewError("The model has finished, but the test still fails.")
-    transcript.line("\nChecked afterwards: the test passes, and it and the sales are untouched.")
+    transcript.line("\nChecked afterwards: the test passes, and neither it nor sales/ has changed.")
+    transcript.line("Next, run `clew` in a project of your own.", "dim")
     transcript.flush()
     return 0

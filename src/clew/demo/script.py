@@ -1,4 +1,4 @@
-"""The demo's stand-in for a model. It reads nothing: what it shows is what Clew keeps without one's help."""
+"""The demo's stand-in for a model. Its summary holds no facts, to show what Clew keeps by itself."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ _REPLIES = [
         new_string=BUG.replace("int", "round"),
     ),
     *(
-        _step(f"Does {month.title()} need more?", "Read", file_path=f"sales/{month}.csv")
+        _step(f"Will rounding do for {month.title()} too?", "Read", file_path=f"sales/{month}.csv")
         for month in MONTHS[3:]
     ),
     _step(

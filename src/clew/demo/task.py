@@ -9,7 +9,8 @@ from pathlib import Path
 
 from clew.errors import ClewError
 
-TEST_COMMAND = f"{shlex.quote(sys.executable)} -B -m unittest -q"
+PYTHON = Path(sys.executable)
+TEST_COMMAND = f"{shlex.quote(PYTHON.name)} -B -m unittest -q"
 REQUEST = (
     "The monthly totals are a few cents short, and test_totals.py fails. Find the cause and fix it. "
     "Do not touch the tests or the files in sales/, and do not commit."
@@ -64,9 +65,8 @@ def lay_out(project: Path, env: Mapping[str, str]) -> None:
         (project / name).write_text(text, "utf-8")
     identity = ["-c", "user.name=Clew", "-c", "user.email=demo@clew.invalid"]
     for step in (["init", "-b", "main"], ["add", "."], [*identity, "commit", "-m", "Add monthly totals"]):
-        if (
-            git := subprocess.run(["git", *step], cwd=project, env=env, capture_output=True, text=True)
-        ).returncode:
+        git = subprocess.run(["git", *step], cwd=project, env=env, capture_output=True, text=True)
+        if git.returncode:
             raise ClewError(f"The demo needs a working git, which said: {' '.join(git.stderr.split())}")
 
 
@@ -78,6 +78,5 @@ def given_files(project: Path) -> dict[Path, bytes]:
 
 
 def passes(project: Path, env: Mapping[str, str]) -> bool:
-    return (
-        subprocess.run(shlex.split(TEST_COMMAND), cwd=project, env=env, capture_output=True).returncode == 0
-    )
+    test = subprocess.run(shlex.split(TEST_COMMAND), cwd=project, env=env, capture_output=True)
+    return test.returncode == 0
