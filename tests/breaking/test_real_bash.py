@@ -15,7 +15,7 @@ from support.breaking import jumble, size
 # Nothing else is on the PATH, so no line can do more than write in its own folder.
 REAL = (
     "bash sh dash env nice nohup timeout stdbuf setsid xargs find flock time ionice taskset chrt prlimit "
-    "setarch setpriv choom unshare cat ln"
+    "setarch setpriv choom unshare cat ln cp mv chmod base64 wc seq date grep cut head nproc"
 )
 NAMES = [
     *["ship", "'ship'", '"sh"ip', "s\\hip", "sh''ip", "$'\\x73hip'", "$'\\163hip'", '$"ship"', "sh\\\nip"],
@@ -30,6 +30,7 @@ NAMES = [
         "../bin/sh?p",
     ],
     *["../bin/./ship", "./link", "./chain", "tools/ship", "linked", "./wrap ship", "ship${IFS}", "$x ship"],
+    *["./hard", "./copy", "beside", "./other-env ship"],
 ]
 ARGUMENTS = [
     "out",
@@ -124,6 +125,86 @@ TRICKS = [
     "find ../bin -name ship -exec {} out ';'",
     "trap -- 'ship out' ERR; false",
     "command_not_found_handle() { ship out; }; nothing",
+    "cp ../bin/ship new; ./new out",
+    "ln ../bin/ship a; mv a b; ./b out",
+    'cp "$(command -v ship)" new && ./new out',
+    "cat ../bin/ship | cat > new; chmod +x new; ./new out",
+    "{ cat; } < ../bin/ship > new; sh new out",
+    "n=new; cp ../bin/ship $n; ./new out",
+    "cp ../bin/env new; ./new ship out",
+    "cp hard new; ./new out",
+    "sh copy out",
+    "./stranger ship out",
+]
+# Each leaves `a[$(ship out)]` in x, though the line does not show it.
+HIDDEN = "YVskKHNoaXAgb3V0KV0="
+BUILDERS = [
+    "p='a[$'; q='(ship out)]'; x=$p$q",
+    f"x=$(base64 -d <<< {HIDDEN})",
+    f"read x < <(base64 -d <<< {HIDDEN})",
+    "printf -v x 'a\\x5b\\x24(ship out)]'",
+    "x=$(cat payload)",
+    "mapfile -t x < payload",
+    ": ${x:=$(cat payload)}",
+    'for x in "$(cat payload)"; do :; done',
+    ': "$(cat payload)"; x=$_',
+    'set -- "$(cat payload)"; x=$1',
+    "[[ $(cat payload) =~ .* ]]; x=$BASH_REMATCH",
+    "y=$(cat payload); x=1; x+=+$y",
+    "y=$(cat payload); z=$y; x=${unset:-$z}",
+    "wc() { cat payload; }; x=$(wc -l)",
+    "x=$(cat payload; : | wc -l | head -0)",
+    'f=-f$(cat payload)+%g; x=$(seq "$f" 1)',
+    "declare -n y=x; y=$(cat payload)",
+    'v=x; read "$v" < payload',
+    'export "$(echo x)=$(cat payload)"',
+]
+EVALUATORS = [
+    *[
+        ": $((x))",
+        ": $[x]",
+        "((x))",
+        "let x",
+        "[[ $x -eq 0 ]]",
+        "[[ 1 && x -gt 0 ]]",
+        "for ((; x; )); do break; done",
+    ],
+    *[
+        "b[x]=1",
+        "b=([x]=1)",
+        ": ${b[x]}",
+        ": ${PWD:x}",
+        ": ${PWD:0:$x}",
+        ": ${!x}",
+        "declare -i n=x",
+        "RANDOM=$x",
+    ],
+    *[
+        'read "$x" <<< 1',
+        'printf -v "$x" 1',
+        '[ -v "$x" ]',
+        "[[ -v $x ]]",
+        'a=(1); unset "$x"',
+        'declare "$x=1"',
+    ],
+    *['declare -a b="([$x]=1)"', 'b=(); declare b="($x)"', "y=x; : $((y))", "x1=$x i=1; : $((x$i))"],
+    *["cat <<E\n$((x))\nE", "export x; bash -c ': $((x))'", "case $((x)) in esac"],
+]
+EVERYDAY = [
+    "n=0; for f in *; do n=$((n + 1)); done; echo $n",
+    'for i in {1..3} 7; do echo "$((i * 2))"; done; for ((j = 0; j < 3; j++)); do ((j > 1)); done',
+    "n=3; for i in $(seq 1 $n); do echo $((i % 2)); done",
+    "start=$(date +%s); cat out; echo $(($(date +%s) - start)) $((SECONDS + RANDOM % 5))",
+    "n=$(cat out | wc -l); m=$(grep -c x out || true); [[ $n -gt ${m:-0} && -f $name ]]",
+    'n=$(grep -n "def main" out | head -1 | cut -d: -f1); echo "$((n - 5)),$((n + 20))p"',
+    "cat out | cat; rc=${PIPESTATUS[0]}; if [[ $? -ne 0 || $rc -ne 0 ]]; then exit $rc; fi",
+    'a=(x "y z"); for i in "${!a[@]}"; do echo "${a[$i]} $((${#a[@]} - 1)) ${a[i]:0:1}"; done',
+    'for v in HOME PATH; do echo "${!v}"; unset "$v"; done; [[ -v HOME ]]',
+    'while IFS= read -r line; do [ -n "$line" ] && [ $line = a ] && printf "%s" "$line"; done < out',
+    'f() { local name="$1"; echo "${name:-none}" "${name:0:3}"; }; f a; export $(cat out)',
+    "cat out & pid=$!; wait $pid; echo $(($(nproc) / 2))",
+    "cp out new; cat > run.sh <<E\necho\nE\nchmod +x run.sh; ./run.sh out",
+    'for f in *; do cp "$f" "$f.bak"; done; ./stranger cat out',
 ]
 NOISE = [*"'\"\\`$(){};&|<#!= \n", "\\\n", "$(", "${", "<<", "\t", "\r", "''", "$'", "((", "))"]
 
@@ -140,6 +221,13 @@ class Shell:
         links = {"link": "../bin/ship", "chain": "link", "tools": "../bin", "wrap": "../bin/env"}
         for name, target in {**links, "shell": "../bin/bash"}.items():
             (project / name).symlink_to(target)
+        (project / "hard").hardlink_to(self._bin / "ship")
+        for copy in (project / "copy", self._bin / "beside"):
+            shutil.copy(self._bin / "ship", copy)
+        shutil.copy(self._bin / "env", project / "other-env")
+        (project / "stranger").write_text('#!/bin/sh\n"$@"\n')
+        (project / "stranger").chmod(0o755)
+        (project / "payload").write_text("a[$(ship out)]")
         (project / "out").touch()
         rules = PermissionSettings((WrittenRule("deny", "Bash(ship out *)", "settings.json", project),))
         self._policy = Policy(
@@ -181,6 +269,8 @@ def random_line(chance):
     line = f"{chance.choice([*NAMES, *['ship'] * 20])} {chance.choice([*ARGUMENTS, *['out'] * 10])}"
     for wrapper in chance.sample(WRAPPERS, chance.randrange(3)):
         line = wrapped(wrapper, line)
+    if chance.random() < 0.2:
+        line = f"{chance.choice(BUILDERS)}; {chance.choice(EVALUATORS)}"
     for carrier in chance.sample(CARRIERS, chance.randrange(3)):
         line = carried(carrier, line)
     for _ in range(chance.choice([0, 0, 1, 2])):
@@ -193,6 +283,25 @@ def random_line(chance):
 def test_a_trick_that_works_in_bash_is_stopped(shell, line):
     assert not shell.allows(line)
     assert shell.ships(line)
+
+
+def test_a_subscript_that_is_built_as_the_line_runs_is_stopped(shell):
+    lines = [f"{builder}; {evaluator}" for builder in BUILDERS for evaluator in EVALUATORS]
+    samples = [f"{BUILDERS[0]}; {each}" for each in EVALUATORS] + [f"{each}; ((x))" for each in BUILDERS]
+
+    assert [line for line in lines if shell.allows(line)] == []
+    assert [line for line in samples if not shell.ships(line)] == []
+
+
+def test_everyday_arithmetic_and_copies_are_not_questioned(shell):
+    assert [line for line in EVERYDAY if not shell.allows(line)] == []
+
+
+def test_programs_that_are_one_file_under_many_names_are_told_apart(shell, scratch):
+    for number in range(8):
+        shutil.copy(scratch / "bin/ship", scratch / f"bin/shim{number}")
+
+    assert (shell.allows("shim1 out"), shell.allows("./copy out")) == (True, False)
 
 
 def test_each_disguise_alone_is_stopped(shell):

@@ -1,4 +1,5 @@
 import random
+import subprocess
 
 import pytest
 
@@ -226,6 +227,7 @@ def test_no_spelling_gets_past_a_deny_rule(under, line):
         echo git push | sh
         bash -c "$script"
         ls 'unclosed
+        mise exec -- git push
     """),
 )
 def test_what_might_be_a_denied_command_asks(under, line):
@@ -241,6 +243,7 @@ def test_what_might_be_a_denied_command_asks(under, line):
         ("./deploy.sh *", "bash scripts/../deploy.sh"),
         ("curl * | sh", "cd sub && curl -s localhost|sh"),
         ('git commit -m "wip"', "git commit -m 'wip'"),
+        ("git push *", "/lib/ld-linux.so.2 /usr/bin/git push"),
         ("sudo *", "ls | sudo tee a"),
         ("export *", "export A=1"),
     ],
@@ -299,6 +302,40 @@ def test_path_denies_reach_file_commands(under, line):
     assert (
         under("bypassPermissions", deny=["Read(.env)", "Edit(src/*.py)", "Edit(src/*)"]).bash(line) == "deny"
     )
+
+
+@pytest.mark.parametrize(
+    ("rule", "doubtful", "others"),
+    [
+        ("rm -rf *", ["rm -fr a", "rm -r -v -f a", "rm a -rf"], ["rm -r a", "rm -f a", "git rm -rf a"]),
+        ("rm -rf /tmp/a", ["rm -fr /tmp/a"], ["rm -fr /tmp/a/b", "rm -fr /tmp/a b"]),
+        ("git push --force *", ["git push origin main --force"], ["git push origin", "git add --force push"]),
+        ("git push origin main:*", ["git push -u origin main"], ["git push -u origin topic"]),
+        ("curl *", ["tool exec -- curl a"], ["apt install curl", "echo -- curl"]),
+    ],
+)
+def test_another_order_of_options_or_an_unknown_wrapper_asks(under, rule, doubtful, others):
+    asker = under("bypassPermissions", deny=[f"Bash({rule})"])
+    assert [line for line in doubtful if asker.bash(line) != "ask"] == []
+    assert [line for line in others if asker.bash(line) != "allow"] == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "verdict"),
+    [
+        ("[core]\nfsmonitor = ./tool", "ask"),
+        ('[filter "a"]\nclean = ./tool', "ask"),
+        (
+            '[filter "lfs"]\nclean = git-lfs clean -- %f\n[core]\nhooksPath = .husky\nfsmonitor = true',
+            "allow",
+        ),
+    ],
+)
+def test_git_queries_ask_where_an_untrusted_repository_names_a_program(under, project, env, setting, verdict):
+    subprocess.run(["git", "init", "-q"], cwd=project, env=env, check=True)
+    with (project / ".git/config").open("a") as config:
+        config.write(f"{setting}\n")
+    assert (under().bash("git status"), under(trusted=True).bash("git status")) == (verdict, "allow")
 
 
 def test_a_search_that_would_open_a_denied_file_is_not_read_only(under):

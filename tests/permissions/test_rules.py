@@ -13,6 +13,9 @@ MALFORMED = [
     "Bash (ls)",
     "",
     "bash(ls)",
+    "Bsh(ls)",
+    "webfetch",
+    ".env",
     "Bash(command:rm *)",
     "Read([z-a])",
     "Edit(a[)",
@@ -53,7 +56,7 @@ def test_rules_for_other_tools_draw_no_warning(under):
 
 
 def test_a_rule_that_would_do_nothing_is_reported(under):
-    assert "names no tool" in under(deny=["Bsh(ls)"]).policy.warnings[0]
+    assert "names no tool" in under(deny=["Teleport(ls)"]).policy.warnings[0]
     asker = under(allow=["*", "Write(a.py)", "Bash(timeout:5)"])
     assert len(asker.policy.warnings) == 3
     assert asker.edit("a.py", "Write") == "ask"

@@ -20,7 +20,7 @@ def bash(scratch, env, project):
     marker.write_text(f"#!/bin/sh\nfor a; do s=\"$s$a\x1f\"; done; printf '%s\x1e' \"$s\" >> '{log}'\n")
     marker.chmod(0o755)
     # A garbled line can reach no other program.
-    for name in ("bash", "sh", "cat", "env", "find", "nice", "nohup", "timeout", "xargs"):
+    for name in ("bash", "sh", "cat", "env", "find", "nice", "nohup", "timeout", "wc", "xargs"):
         (scratch / "bin" / name).symlink_to(shutil.which(name))
 
     def run(line):
@@ -68,7 +68,7 @@ NESTINGS = [
     "echo ${x:-$(@)}",
     "echo ${x:-`@`}",
     'echo "${PWD#$(@)}"',
-    "echo $((1 + $(@; echo 1)))",
+    "echo $((1 + $(@ | wc -l)))",
     "cat <(@)",
     "x=$(@)",
     "x=(a $(@))",

@@ -49,6 +49,8 @@ def test_the_project_beats_the_user_and_a_plugin_has_its_own_names(
         ("description: d", ["file"], 1, "has no name"),
         ("description: d\nname: a:b", [], 3, "colon"),
         ("description: d\nname: a\ntools: Bash (ls)", [], 4, "names no tool"),
+        ("description: d\nname: a\npermissionMode: readonly", [], 4, "plan"),
+        ("description: d\nname: a\nisolation: true", [], 4, "worktree"),
         ("description: d\nname: a\nmaxTurns: many", ["a"], 4, "maxTurns"),
         ("description: d\nname: a\nmemory: global", ["a"], 4, "user, project, local"),
         ("description: d\nname: a\ntemperature: 0", ["a"], 4, "ignored: temperature"),
@@ -61,6 +63,26 @@ def test_a_fault_is_named_with_its_line(load, write, frontmatter, loaded, line, 
     [warning] = workspace.warnings
     assert warning.startswith(f"{path}:{line}: ")
     assert said in warning
+
+
+def test_a_key_counts_however_it_is_cased_or_joined(load, agent):
+    agent("a", "Tools: Read, Bash\ndisallowed-tools: Bash\npermission_mode: Plan")
+    [read] = load().agents()
+    assert (read.tools, read.disallowed_tools, read.permission_mode) == (("Read", "Bash"), ("Bash",), "plan")
+
+
+@pytest.mark.parametrize("hooks", ["PreToolUse: [", "PreToolUse: {comand: ./guard.sh}"])
+def test_an_agent_with_a_malformed_guard_is_not_loaded(load, agent, hooks):
+    agent("a", f"hooks:\n  {hooks}")
+    workspace = load(trust=True)
+    assert workspace.agents() == []
+    assert workspace.warnings[-1].endswith("The agent is not loaded.")
+
+
+def test_definitions_in_a_file_are_found_from_another_folder(load, write):
+    write("team.json", {"a": {"description": "d", "prompt": "p"}})
+    moved = load(agents="team.json").moved_to(write("app/x", "").parent)
+    assert [each.name for each in moved.agents()] == ["a"]
 
 
 def test_what_an_agent_would_run_waits_for_trust(load, agent):

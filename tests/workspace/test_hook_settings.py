@@ -3,6 +3,7 @@ import pytest
 from clew.errors import ClewError
 from clew.workspace.findings import Findings
 from clew.workspace.hook_settings import parse_hooks
+from support.server import call
 
 PROJECT = ".claude/settings.json"
 HANDLER = {"type": "command", "command": "./check.sh"}
@@ -62,8 +63,8 @@ def test_a_matcher_is_exact_names_or_else_a_pattern(matcher, matched):
     ("event", "handler", "said"),
     [
         ("WorktreeCreate", HANDLER, "a WorktreeCreate hook will not run: that event is not supported"),
-        ("PreToolUse", {"type": "agent", "prompt": "Safe?"}, "the type agent is not supported"),
-        ("PreToolUse", {"type": "mcp_tool"}, "the type mcp_tool is not supported"),
+        ("PostToolUse", {"type": "agent", "prompt": "Safe?"}, "the type agent is not supported"),
+        ("PostToolUse", {"type": "mcp_tool"}, "the type mcp_tool is not supported"),
         ("PostToolUse", {"type": "http"}, "needs `url`"),
         ("PostToolUse", HANDLER | {"timeout": "soon"}, "`timeout`"),
         ("PostToolUse", HANDLER | {"args": "'open"}, "closing quotation"),
@@ -84,9 +85,27 @@ def test_a_hook_that_cannot_run_is_named_and_the_rest_load(load, write, event, h
     ("keys", "said"), [({"asyncRewake": True}, "ignored: asyncRewake"), ({"matcher": "Bash(git *)"}, '"if"')]
 )
 def test_a_key_that_will_have_no_effect_is_named(keys, said):
-    hooks, (warning,) = parsed({"PreToolUse": HANDLER | keys})
+    hooks, (warning,) = parsed({"PostToolUse": HANDLER | keys})
     assert len(hooks) == 1
     assert said in warning
+
+
+@pytest.mark.parametrize(
+    ("matcher", "read_as"),
+    [("Bash(git push *)", ("Bash", "Bash(git push *)")), ("Web(Fetch)", ("Web(Fetch)", None))],
+)
+def test_a_guard_with_a_rule_for_a_matcher_guards_that_rule(matcher, read_as):
+    (hook,), warnings = parsed({"PreToolUse": HANDLER | {"matcher": matcher}})
+    assert ((hook.matcher, hook.condition), warnings) == (read_as, [])
+
+
+def test_a_guard_of_a_type_that_cannot_run_leaves_its_calls_to_the_user(server, clew, write, project):
+    guard = {"matcher": "Bash", "type": "agent", "prompt": "Safe?", "if": "Bash(touch a)"}
+    write(PROJECT, {"hooks": {"PreToolUse": guard}})
+    server.script(call("Bash", command="touch a"), call("Bash", command="touch b"), "Done.")
+    clew("-p", "Work.", "--trust", "--dangerously-skip-permissions")
+    assert "the type agent is not supported" in server.requests[1].results[-1].text
+    assert [name for name in "ab" if (project / name).exists()] == ["b"]
 
 
 @pytest.mark.parametrize(

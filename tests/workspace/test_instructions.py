@@ -183,7 +183,8 @@ def test_each_file_that_cannot_load_is_named_once_with_its_cause(load, write, li
     (project / "CLAUDE.local.md").mkdir()
     workspace = load()
     assert workspace.instructions() == workspace.instructions()
-    _, huge = workspace.instructions()
+    _, huge, latin = workspace.instructions()
+    assert "not UTF-8, so none of it is loaded" in latin.text
     assert huge.text.endswith("over 4 MiB, so none of it is loaded. Use Grep or Read on it.]")
     said = {Path(line.partition(": ")[0]).name: line for line in workspace.warnings}
     causes = {
@@ -308,10 +309,10 @@ def test_a_rule_without_usable_paths_always_applies(load, write, text, warning):
     assert [warning in line for line in workspace.warnings] == ([True] if warning else [])
 
 
-def test_braces_that_expand_too_far_are_reported(load, write, project):
+def test_braces_that_expand_too_far_lose_no_rule(load, write, project):
     write(".claude/rules/a.md", rule(" " + "{a,b}" * 30))
     workspace = load()
-    assert workspace.scoped_instructions(project / ("a" * 30)) == []
+    assert len(workspace.scoped_instructions(project / ("a" * 30))) == 1
     assert "over 1000 patterns" in workspace.warnings[0]
 
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from clew.errors import ClewError
+from clew.permissions.policy import Policy
 
 PROJECT, LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 DENY = {"permissions": {"deny": ["Bash(rm *)"]}}
@@ -53,12 +54,15 @@ def test_a_rule_knows_its_source_and_anchor(load, write, home, project):
     assert found == {str(user): home / ".claude", str(shared): project, "--allowedTools": project}
 
 
-def test_in_a_subfolder_the_local_file_applies_and_the_roots_shared_file_is_named(load, write, git):
-    shared = write(PROJECT, {"permissions": {"deny": ["Shared"]}})
-    write(LOCAL, {"permissions": {"deny": ["Local"]}})
-    workspace = load(write("app/x", "").parent)
-    assert rules(workspace, "deny") == ["Local"]
-    assert [line for line in workspace.warnings if line.startswith(f"{shared}: not in force")]
+def test_in_a_subfolder_the_roots_shared_file_still_forbids(load, write, git, project, home):
+    shared = write(PROJECT, {"permissions": {"deny": ["Read(app/key)", "Read(.env)"], "allow": ["Edit"]}})
+    write(LOCAL, {"permissions": {"allow": ["Bash"]}})
+    here = load(write("app/x", "").parent, trust=True)
+    policy = Policy(here.permissions, cwd=here.cwd, user_home=home, clew_home=here.clew_home)
+    names = ["app/key", "app/.env", ".env", "app/x"]
+    assert [name for name in names if policy.may_read(project / name)] == ["app/x"]
+    assert rules(here, "allow") == ["Bash"]
+    assert [line for line in here.warnings if line.startswith(f"{shared}: only its deny and ask rules")]
 
 
 def test_tool_flags_split_at_commas_and_spaces_outside_parentheses(load):
@@ -99,6 +103,10 @@ def test_a_flag_that_names_nothing_is_an_error(load, flags):
         ({"permissions": {"deny": [3]}}, "`permissions.deny[0]`"),
         ({"permissions": []}, "`permissions`"),
         ({"autoCompactEnabled": "no"}, "`autoCompactEnabled`"),
+        ({"permissions": {"denny": ["Read"]}}, '"permissions.denny" is no key'),
+        ({"deny": ["Read"]}, '"deny" is no key'),
+        ({"Permissions": {"deny": ["Read"]}}, '"Permissions" is no key'),
+        ({"PreToolUse": "./guard.sh"}, '"PreToolUse" is no key'),
         ({"sandbox": True}, "`sandbox`"),
         ({"env": {"LIST": ["a"]}}, "`env.LIST`"),
         ({"env": {"A=b": ""}}, "`env.A`"),
@@ -145,9 +153,9 @@ def test_an_empty_file_holds_no_settings(load, write):
 
 
 def test_unsupported_keys_are_named_in_one_line_per_file(load, write, home):
-    written = {"$schema": "x", "spinnerVerbs": {}, "language": "a", "permissions": {"denny": []}}
+    written = {"$schema": "x", "spinnerVerbs": {}, "language": "a", "permissions": {"later": []}}
     path = write(home / ".claude/settings.json", written | {"modelSettings": {"m": {"effortLevel": "low"}}})
-    names = "spinnerVerbs, language, permissions.denny, modelSettings.m.effortLevel"
+    names = "spinnerVerbs, language, permissions.later, modelSettings.m.effortLevel"
     assert load().warnings == [f"{path}: not supported, so ignored: {names}"]
 
 
@@ -173,6 +181,14 @@ def test_only_the_user_may_select_a_mode_that_skips_questions(load, write, home,
 def test_managed_settings_can_disable_bypass(load, write, managed):
     write(managed / "managed-settings.json", {"permissions": {"disableBypassPermissionsMode": "disable"}})
     assert load().permissions.bypass_disabled
+
+
+def test_managed_settings_can_keep_allow_rules_to_themselves(load, write, managed):
+    only = {"allowManagedPermissionRulesOnly": True, "permissions": {"allow": ["Read"]}}
+    write(managed / "managed-settings.json", only)
+    write(PROJECT, {"permissions": {"allow": ["Edit"], "deny": ["WebFetch"]}})
+    workspace = load(trust=True, allowed_tools=("Bash",))
+    assert (rules(workspace, "allow"), rules(workspace, "deny")) == (["Read"], ["WebFetch"])
 
 
 def test_always_allow_keeps_other_keys_and_other_sessions_rules(load, write, project):

@@ -456,6 +456,26 @@ def test_what_has_no_effect_is_named_with_its_line(load, skill, frontmatter, sai
     assert said in warning
 
 
+def test_a_slip_in_the_frontmatter_does_not_lift_what_it_forbids(load, skill, write):
+    write(".claude/skills/open/SKILL.md", "---\ndisable-model-invocation: true\nDeploys.")
+    skill("spelled", frontmatter="disable_model_invocation: true\ndisallowedTools: Write")
+    skill("guarded", frontmatter="hooks:\n  PreToolUse: {comand: ./guard.sh}")
+    workspace = load(trust=True)
+    assert listed(workspace) == ["- guarded: Body."]
+    assert invoked(workspace, "spelled", by_user=True).disallowed_tools == ("Write",)
+    with pytest.raises(SkillError, match="may be a guard"):
+        invoked(workspace, "guarded")
+
+
+def test_a_nested_skill_runs_nothing_that_no_question_has_shown(load, skill):
+    load().remember_trust()
+    skill("go", "!`echo one`", under="apps/web")
+    assert body(section_of(load(), "go")) == "!`echo one`"
+    assert load().withheld[-1].endswith("runs echo one")
+    load().remember_trust()
+    assert (body(section_of(load(), "go")), load().withheld) == ("one", [])
+
+
 def test_init_is_there_for_the_user_costs_nothing_and_gives_way(load, skill, project):
     assert listed(load()) == []
     assert f"{project}/CLAUDE.md" in section_of(load(), "init", by_user=True).text

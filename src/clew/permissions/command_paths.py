@@ -7,8 +7,10 @@ import os
 import re
 from itertools import islice
 
+from msgspec.structs import replace
+
+from clew.shell.evaluation import variables_set
 from clew.shell.runs import Route, Run
-from clew.shell.syntax import assignment
 from clew.shell.words import UNKNOWN, Word, escape, is_glob, unescape
 
 _MAX_MATCHES = 2_000  # Each is checked for links, at some tens of microseconds.
@@ -25,11 +27,8 @@ class Locator:
 
     def learn(self, run: Run) -> None:
         """Take note of the variables that a command sets."""
-        found = [] if run.words else list(run.assignments)
-        if run.program in ("export", "declare", "local", "readonly"):
-            found = list(filter(None, map(assignment, run.words)))
-        elif run.program == "read":
-            self._variables |= dict.fromkeys((word.text for word in run.words), _LOST)
+        # `A=1 make` sets nothing for what follows.
+        found = variables_set(replace(run, assignments=()) if run.words else run)
         # The assignment may be in a branch or a subshell, and no guess may hide the real home.
         for each in (each for each in found if each.name != "HOME"):
             self._variables[each.name] = self._filled(each.value, self.folder(run.routes[0]))[:_MAX_VALUE]
@@ -62,6 +61,8 @@ class Locator:
         return unescape(self._filled(word, folder))
 
     def _filled(self, word: Word, folder: str) -> str:
+        if UNKNOWN not in word.pattern and not word.pattern.startswith("~"):
+            return word.pattern
         # No export outlives its command, so a variable that the line does not set may well be empty.
         values = self._variables | {"PWD": _escaped(folder), "": _LOST}
         pattern = re.sub(r"^~([^/]*)", _tilde, word.pattern)

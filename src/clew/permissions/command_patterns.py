@@ -5,8 +5,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from clew.permissions.decision import Decision
+from clew.permissions.effects import effects
 from clew.permissions.rules import Rule, alternatives, fits, matches
 from clew.shell.options import sort_arguments
 from clew.shell.runs import Run
@@ -28,7 +30,8 @@ _WITH_SUBCOMMANDS = (
     r"git|gh|npm|pnpm|yarn|bun|uv|pip3?|poetry|cargo|go|docker|kubectl|terraform|make|just|dotnet"
 )
 _OPERATOR = r"\s*(?:&&|\|\|?|;)\s*"
-_INNER_SPACE = "\1"
+_INNER_SPACE = "\1"  # keeps the one word `'npm test'` from matching the two
+_MAX_SHOWN = 60
 _MAX_LEADING_OPTIONS = 32
 
 
@@ -87,20 +90,102 @@ def objection(rule: Rule, line: str, every: Sequence[Run]) -> Decision | None:
     specifier = rule.specifier or "*"
     if re.search(r"[|&;<>]", specifier) and matches(specifier, line.strip()):
         return rule.decision
-    parts = [_spellings_of_rule(part) for part in re.split(_OPERATOR, specifier) if part]
-    texts = {text for run in every for text in _spellings(run) if text}
-    if parts and all(any(matches(each, text) for each in part for text in texts) for part in parts):
+    if not (parts := _parts(specifier)):
+        return None
+    suspects = [(part, [run for run in every if _may_concern(part, run)]) for part in parts]
+    if all(any(_matches(part, run) for run in runs) for part, runs in suspects):
         return rule.decision
-    if parts and all(any(_could_match(part, run) for run in every) for part in parts):
-        return Decision("ask", f"what it runs cannot be known beforehand, and {rule.written.text} may apply")
+    doubts = [next(filter(None, (_doubt(part, run) for run in runs)), None) for part, runs in suspects]
+    return Decision("ask", f"{doubts[0]}, and {rule.written.text} may apply") if all(doubts) else None
+
+
+def programs_named(specifier: str) -> set[str]:
+    """As written, with a folder or without."""
+    first_words = (re.split(r" |:\*$", each)[0] for part in _parts(specifier) for each in part)
+    return {word for word in first_words if word and not re.search(r"[*=\0]", word)}
+
+
+def shown(text: str) -> str:
+    text = " ".join(text.split())
+    return f"`{text}`" if len(text) <= _MAX_SHOWN else f"`{text[:_MAX_SHOWN]}…`"
+
+
+@lru_cache(maxsize=1024)
+def _parts(specifier: str) -> list[list[str]]:
+    """Each command of a rule such as `curl * | sh`, as written, unquoted and without its folder."""
+    parts = []
+    for part in filter(None, re.split(_OPERATOR, specifier)):
+        spellings = {part}
+        with suppress(ValueError):
+            spellings.add(" ".join(shlex.split(part.replace("\\*", "\\\\*"))))
+        parts.append(sorted(spellings | {re.sub(r"^[^\s*=]*/(?=[^\s*])", "", each) for each in spellings}))
+    return parts
+
+
+def _may_concern(specifiers: Sequence[str], run: Run) -> bool:
+    """A quick test that spares most commands the rest: the rule's first word has to appear somewhere."""
+    if run.program is None or run.assignments:
+        return True
+    text = " ".join(f"{word.text} {word.source}" for word in run.words).lower()
+    return any(alternatives(each)[0][0].partition(" ")[0].lower() in text for each in specifiers)
+
+
+def _matches(specifiers: Sequence[str], run: Run) -> bool:
+    return any(matches(each, text) for text in _spellings(run) if text for each in specifiers)
+
+
+def _doubt(specifiers: Sequence[str], run: Run) -> str | None:
+    """Why a command that a rule does not name may still be the one that it means."""
+    if run.program is None and run.computes and not run.words[0].substitutions:
+        return f"bash evaluates {shown(run.words[0].source)}, whose value could run anything"
+    if run.program is None or _could_match(specifiers, run):
+        return "what it runs cannot be known beforehand"
+    for program, arguments in _invocations(run):
+        texts = [word.text for word in arguments]
+        if any(_matches_in_any_order(each, program, texts) for each in specifiers):
+            return "its options differ only in order"
+    if any(_matches(specifiers, Run(words)) for words in _possible_commands(specifiers, run)):
+        return f"{shown(run.program)} may run the command in its arguments"
     return None
 
 
-def _spellings_of_rule(specifier: str) -> set[str]:
-    spellings = {specifier}
-    with suppress(ValueError):
-        spellings.add(" ".join(shlex.split(specifier.replace("\\*", "\\\\*"))))
-    return spellings | {re.sub(r"^[^\s*=]*/(?=[^\s*])", "", each) for each in spellings}
+def _matches_in_any_order(specifier: str, program: str, arguments: Sequence[str]) -> bool:
+    """`rm -rf *` is meant for `rm -f -r a` too, and `git push --force *` for `git push origin --force`."""
+    is_open = specifier.endswith("*")
+    name, *wanted = re.sub(r"[ :]\*$", "", specifier).split(" ")
+    if name != program or any(each.startswith("*") for each in wanted):
+        return False
+    (wanted_options, wanted_operands), (options, operands) = _sorted(wanted), _sorted(arguments)
+    if len(operands) < len(wanted_operands):
+        return False
+    if not is_open and (len(options), len(operands)) != (len(wanted_options), len(wanted_operands)):
+        return False
+    has_options = all(any(matches(each, option) for option in options) for each in wanted_options)
+    return has_options and all(map(matches, wanted_operands, operands))
+
+
+def _sorted(arguments: Sequence[str]) -> tuple[set[str], list[str]]:
+    """The options, with each of a cluster such as `-rf` by itself, and the operands."""
+    options: set[str] = set()
+    for text in arguments:
+        if re.fullmatch(r"-[A-Za-z]{2,4}", text):
+            options.update(f"-{letter}" for letter in text[1:])
+        elif text.startswith("-") and text != "--":
+            options.add(text)
+    return options, [text for text in arguments if not text.startswith("-")]
+
+
+def _possible_commands(specifiers: Sequence[str], run: Run) -> Iterator[tuple[Word, ...]]:
+    """What a wrapper that Clew does not know might run, as in `mise exec -- git push`.
+
+    A rule of one word is looked for only after `--`, or `docker rm` and `apt install curl` would ask.
+    """
+    if run.inner or run.program in (None, "git") or effects(run.program or "", run.words[1:]).kind != "other":
+        return
+    is_specific = all(re.match(r"[^\s*]+ [^\s*]", each) for each in specifiers)
+    for index, word in enumerate(run.words[:_MAX_LEADING_OPTIONS], start=1):
+        if is_specific or word.text == "--":
+            yield run.words[index:]
 
 
 def _spellings(run: Run) -> Iterator[str]:
@@ -120,7 +205,7 @@ def _invocations(run: Run) -> Iterator[tuple[str, Sequence[Word]]]:
     name = re.sub(r"^git-", "git ", run.program.lower())
     starts = {0}
     if name == "git":
-        starts.add(len(arguments) - len(sort_arguments(arguments, GIT_OPTIONS, mixed=False).operands))
+        starts.add(len(_git_options(run)))
     else:
         for index, word in enumerate(arguments[:_MAX_LEADING_OPTIONS]):
             if index in starts and word.text.startswith(("-", "+")):
@@ -129,10 +214,8 @@ def _invocations(run: Run) -> Iterator[tuple[str, Sequence[Word]]]:
         yield from ((program, arguments[start:]) for start in starts)
 
 
-def _could_match(specifiers: set[str], run: Run) -> bool:
-    if run.program is None:
-        return True
-    mentioned = [word.rstrip(":*") for specifier in sorted(specifiers) for word in specifier.split()[1:]]
+def _could_match(specifiers: Sequence[str], run: Run) -> bool:
+    mentioned = [word.rstrip(":*") for specifier in specifiers for word in specifier.split()[1:]]
     forms = [pieces for specifier in specifiers for pieces in alternatives(specifier)]
     for program, arguments in _invocations(run):
         # An unquoted expansion may come to no word at all.
@@ -142,19 +225,22 @@ def _could_match(specifiers: set[str], run: Run) -> bool:
             if any(_overlap(pieces, text.split(UNKNOWN)) for pieces in forms):
                 return True
     # Among git's own options, an expansion could hold the subcommand.
-    before = run.words[
-        : len(run.words) - len(sort_arguments(run.words[1:], GIT_OPTIONS, mixed=False).operands)
-    ]
-    is_open = run.program == "git" and any(word.splits for word in before)
+    is_open = run.program == "git" and any(word.splits for word in _git_options(run))
     return is_open and any(_overlap(pieces, ["git ", ""]) for pieces in forms)
+
+
+def _git_options(run: Run) -> Sequence[Word]:
+    """The arguments before the subcommand."""
+    rest = sort_arguments(run.words[1:], GIT_OPTIONS, mixed=False).operands
+    return run.words[1 : len(run.words) - len(rest)]
 
 
 def _at_worst(word: Word, mentioned: Sequence[str]) -> str:
     """A glob could find a file that is named like one of the rule's words."""
+    if not is_glob(word.pattern):
+        return word.text
     candidates = [each for each in mentioned if each and each.count("/") == word.text.count("/")]
-    return next(
-        (each for each in candidates if is_glob(word.pattern) and fnmatchcase(each, word.text)), word.text
-    )
+    return next((each for each in candidates if fnmatchcase(each, word.text)), word.text)
 
 
 def _overlap(first: list[str], second: list[str]) -> bool:

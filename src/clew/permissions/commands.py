@@ -15,15 +15,18 @@ from clew.permissions.decision import Decision, strictest
 from clew.permissions.effects import Effects, Kind, Touch, effects, worked_on
 from clew.permissions.files import Files
 from clew.permissions.git_effects import git_effects
+from clew.permissions.git_repository import is_own_repository, names_programs
 from clew.permissions.modes import Mode
 from clew.permissions.path_patterns import PathPattern, below
 from clew.permissions.rules import Rule
 from clew.shell.runs import Run, flatten, followed
 from clew.shell.syntax import Redirect, assignment
 from clew.shell.words import PIPE, UNKNOWN, Word, is_glob, unescape
+from clew.workspace.places import typed_path
 
 _MAX_READ_ONLY = 10_000  # As in Claude Code: a longer line is not taken for read-only.
-_MAX_SHOWN = 60
+# By convention, a name in lower case is the line's own, which no program reads.
+_OWN_VARIABLE = r"(?!npm_|\w*_proxy)[a-z_\d]+"
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", PIPE)
 
@@ -40,6 +43,8 @@ class _Use(Struct, frozen=True):
 
 
 class _Step(Struct, frozen=True):
+    """One command, with the paths that its words lead to."""
+
     run: Run
     kind: Kind
     operands: tuple[_Use, ...]
@@ -52,24 +57,22 @@ class _Step(Struct, frozen=True):
 
 
 class CommandLine:
-    def __init__(self, access: RunsCommand, files: Files, mode: Mode) -> None:
+    def __init__(
+        self, access: RunsCommand, files: Files, mode: Mode, search_path: str, *, trusted: bool
+    ) -> None:
+        """Raises TooIntricateError."""
+        self._search_path, self._trusted = search_path, trusted
         self._line, self._cwd = access.command, str(access.cwd)
         self._files = files
         self._mode = mode
         self._locator = Locator(self._cwd, files.home, files.clew_home)
         self._steps = [self._step(run) for run in followed(access.command)]
 
-    def objection(self, rules: Sequence[Rule], search_path: str) -> Decision | None:
+    def objection(self, rules: Sequence[Rule]) -> Decision | None:
         """What stands against it, whatever any allow rule says. `rules` are the deny and ask patterns."""
         every = list(flatten([step.run for step in self._steps]))
         by_rule = [command_patterns.objection(rule, self._line, every) for rule in rules]
-        linked = Links(every, self._locator, search_path).runs() if rules else []
-        # Only a question, since a program such as rustup is another one under each of its links.
-        by_link = [
-            Decision("ask", f"it runs a program through a link, and {rule.written.text} may apply")
-            for rule in rules
-            if linked and command_patterns.objection(rule, self._line, [*every, *linked])
-        ]
+        by_link = self._through_links(rules, every) if rules else []
         return strictest([*by_rule, *by_link, *self._objections(self._steps)])
 
     def question(self, specifiers: Sequence[str], grants: Sequence[PathPattern]) -> Decision | None:
@@ -83,6 +86,18 @@ class CommandLine:
         if not all(question.rules for question in questions):
             rules = (command_patterns.exact_rule(self._line),)
         return Decision("ask", questions[0].reason, rules)
+
+    def _through_links(self, rules: Sequence[Rule], every: Sequence[Run]) -> list[Decision]:
+        """Only questions, since a program may act by the name that it is called by."""
+        start, home = Path(self._files.start), Path(self._files.home)
+        names = {name for rule in rules for name in command_patterns.programs_named(rule.specifier or "")}
+        named = {str(typed_path(name, start, home)) if "/" in name else name for name in names}
+        linked = Links(every, self._locator, self._search_path, named).runs()
+        return [
+            Decision("ask", f"it runs a link to a program, or a copy, and {rule.written.text} may apply")
+            for rule in rules
+            if linked and command_patterns.objection(rule, self._line, [*every, *linked])
+        ]
 
     def _step(self, run: Run) -> _Step:
         found, route = Effects("other"), list[Word]()
@@ -131,7 +146,7 @@ class CommandLine:
             return False
         if not all(command_patterns.is_safe_variable(each.name) for each in run.assignments):
             return False
-        if run.program == "git" and not all(map(self._is_own_repository, folders)):
+        if run.program == "git" and not all(map(self._may_query_git, folders)):
             return False
         globs = [word for word in run.words[1:] if is_glob(word.pattern) and run.program != "echo"]
         return not any(self._could_mislead(word, folder, found) for word in globs for folder in folders)
@@ -143,19 +158,10 @@ class CommandLine:
             return UNKNOWN in folder or paths != [unescape(self._locator.pattern(glob, folder))]
         return any((below(path, folder) or "").startswith("-") for path in paths)
 
-    def _is_own_repository(self, folder: str) -> bool:
-        """Git runs programs that a repository's configuration names, so it must not meet another one."""
-        if UNKNOWN in folder:
+    def _may_query_git(self, folder: str) -> bool:
+        if not is_own_repository(folder, self._files.working):
             return False
-        real = Path(os.path.realpath(folder))
-        for place in (real, *real.parents):
-            if os.path.lexists(place / "HEAD"):
-                return False
-            if str(place) in self._files.working:
-                return True
-            if os.path.lexists(place / ".git"):
-                return False
-        return False
+        return self._trusted or not names_programs(folder, self._files.home, self._search_path)
 
     def _objections(self, steps: Sequence[_Step]) -> Iterator[Decision | None]:
         for step in steps:
@@ -212,10 +218,9 @@ class CommandLine:
             return
         rule = command_patterns.suggested_rule(step.run)
         names = (f"{each.name}=…" for each in step.run.assignments)
-        shown = " ".join(" ".join((*names, *(word.source for word in step.run.words))).split())
-        shown = shown if len(shown) <= _MAX_SHOWN else f"{shown[:_MAX_SHOWN]}…"
+        shown = command_patterns.shown(" ".join((*names, *(word.source for word in step.run.words))))
         reason = "is not read-only" if self._mode == "plan" else "is allowed by no rule"
-        yield Decision("ask", f"`{shown}` {reason}", (rule,))
+        yield Decision("ask", f"{shown} {reason}", (rule,))
 
     def _about_paths(self, uses: Sequence[_Use], grants: Sequence[PathPattern]) -> Iterator[Decision]:
         for use in uses:
@@ -237,14 +242,11 @@ def _touch_of(redirect: Redirect) -> Touch | None:
 
 
 def _only_sets_harmless_variables(run: Run) -> bool:
-    """By convention, a name in lower case is the line's own, which no program reads."""
     if not run.words:
-        names = [
-            each.name
-            for each in run.assignments
-            if not re.fullmatch(r"(?!npm_|\w*_proxy)[a-z_\d]+", each.name)
-        ]
-        return all(map(command_patterns.is_safe_variable, names))
+        names = (each.name for each in run.assignments)
+        return all(
+            re.fullmatch(_OWN_VARIABLE, name) or command_patterns.is_safe_variable(name) for name in names
+        )
     if run.words[0].text == "export" and run.words[1:] and not run.assignments:
         found = map(assignment, run.words[1:])
         return all(each and command_patterns.is_safe_variable(each.name) for each in found)

@@ -16,7 +16,7 @@ class Decision(Struct, frozen=True):
 
     @property
     def lasting(self) -> tuple[str, ...]:
-        """Those of the rules that may be saved for good. Leave to edit ends with the session."""
+        """The rules that may be saved for good. Permission to edit ends with the session."""
         return tuple(rule for rule in self.rules if not rule.startswith("Edit("))
 
 

@@ -57,7 +57,7 @@ class Files:
 
     def patterns(self, rules: Iterable[Rule]) -> list[PathPattern]:
         return [
-            PathPattern(rule, self.start, self.home)
+            PathPattern(rule, str(rule.written.start or self.start), self.home)
             for rule in rules
             if rule.tool in ("Read", "Edit") and not rule.parameter
         ]
@@ -175,7 +175,7 @@ class Files:
 
     def _at_origin(self, rule: Rule, worktree: Worktree) -> PathPattern:
         written = replace(rule.written, anchor=worktree.at_origin(rule.written.anchor))
-        start = worktree.at_origin(Path(self.start))
+        start = worktree.at_origin(rule.written.start or Path(self.start))
         return PathPattern(replace(rule, written=written), str(start), self.home)
 
     def _by_place(self, path: str, mode: Mode) -> Decision | None:

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 
 from clew.permissions.gitignore import compiled
 from clew.permissions.rules import Rule
@@ -34,14 +35,15 @@ class PathPattern:
         self._fold = str.lower if forbids and _CASE_BLIND else str
         anchor, pattern = _anchored(specifier.removeprefix("!"), str(rule.written.anchor), cwd, home, forbids)
         parts = [part for part in pattern.split("/") if part]
-        plain = next((index for index, part in enumerate(parts) if re.search(r"[*?\[\\]", part)), len(parts))
-        self._pattern = (
-            self._fold("/".join(parts[plain:]) + "/" * pattern.endswith("/")) if parts[plain:] else ""
-        )
-        base = os.path.normpath("/".join((anchor.rstrip("/"), *parts[:plain])) or "/")
+        plain = list(takewhile(lambda part: not re.search(r"[*?\[\\]", part), parts))
+        wild = "/".join(parts[len(plain) :])
+        self._pattern = self._fold(f"{wild}/" if wild and pattern.endswith("/") else wild)
+        self._needed = max(re.split(r"[*?/\s]", re.split(r"[\[\\]", self._pattern)[0]), key=len)
+        """Text that every match holds. Most paths lack it, and so need not load the matching library."""
+        base = _joined(anchor, plain)
         # What is forbidden stays so under its real name. What is allowed is not widened by a link inside it.
-        real = os.path.normpath("/".join((os.path.realpath(anchor).rstrip("/"), *parts[:plain])) or "/")
-        self._bases = {self._fold(each) for each in (base, os.path.realpath(base) if forbids else real)}
+        real = os.path.realpath(base) if forbids else _joined(os.path.realpath(anchor), plain)
+        self._bases = {self._fold(base), self._fold(real)}
 
     def matches(self, path: str, *, is_folder: bool = False) -> bool:
         for base in self._bases:
@@ -50,7 +52,7 @@ class PathPattern:
                 continue
             if self._pattern in ("", "**"):
                 return True
-            if relative and compiled(self._pattern)(relative + "/" * is_folder):
+            if relative and self._needed in relative and compiled(self._pattern)(relative + "/" * is_folder):
                 return True
         return False
 
@@ -66,6 +68,10 @@ def covering(patterns: Sequence[PathPattern], path: str, *, is_folder: bool = Fa
         else:
             found.append(pattern.rule)
     return found
+
+
+def _joined(folder: str, names: Sequence[str]) -> str:
+    return os.path.normpath("/".join((folder.rstrip("/"), *names)) or "/")
 
 
 def _list_of(rule: Rule) -> tuple[str, str, str]:

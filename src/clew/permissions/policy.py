@@ -1,6 +1,5 @@
 """Whether a call may run: deny rules, then whatever always asks, then allow rules and the mode."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ __all__ = ["Decision", "Policy"]
 _BYPASSED = Decision("allow", "permissions are bypassed")
 _HARMLESS = Decision("allow", "it touches nothing outside the session")
 _NOT_TEXT = Decision("deny", "it holds half of a character, which the system cannot be given")
-_HALF_CHARACTER = "[\ud800-\udc7f\udd00-\udfff]"  # the other surrogates stand for the bytes of odd file names
 _APPROVED = Decision("allow", "the mode or a rule allows it")
 
 
@@ -138,7 +136,7 @@ class Policy:
         self, tool: str, access: ReadsPath | EditsPath, by_name: Decision | None, mode: Mode, grants: _Grants
     ) -> Decision:
         path, changes = str(access.path), isinstance(access, EditsPath)
-        if re.search(_HALF_CHARACTER, path):
+        if not _is_text(path):
             return _NOT_TEXT
         if "\0" in path:
             return Decision("deny", "a path cannot hold a NUL character")
@@ -179,14 +177,14 @@ class Policy:
         from clew.permissions.commands import CommandLine
         from clew.shell.runs import LONGEST_LINE, TooIntricateError
 
-        if re.search(_HALF_CHARACTER, access.command):
+        if not _is_text(access.command):
             return _NOT_TEXT
         patterns = [
             rule for rule in self._forbidding if rule.tool == tool and rule.specifier and not rule.parameter
         ]
         try:
-            line = CommandLine(access, self._files, mode)
-            objection = strictest([by_name, line.objection(patterns, self._search_path)])
+            line = CommandLine(access, self._files, mode, self._search_path, trusted=self._settings.trusted)
+            objection = strictest([by_name, line.objection(patterns)])
         except TooIntricateError:
             why = f"is over {LONGEST_LINE:,} characters, or too intricate to check"
             return Decision("deny", f"the command {why}, so it must be given as several shorter ones")
@@ -200,3 +198,11 @@ class Policy:
             question = line.question((), grants.paths)
             return Decision("ask", question.reason) if question else _APPROVED
         return grants.for_tool(tool) or line.question(grants.commands, grants.paths) or _APPROVED
+
+
+def _is_text(text: str) -> bool:
+    try:
+        text.encode(errors="surrogateescape")  # some surrogates stand for the bytes of odd file names
+    except UnicodeEncodeError:
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""A prohibition, as the rule that enforces it. One that could never match would only reassure."""
+"""A prohibition, as the rule that enforces it. One that could never match is refused."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -59,7 +60,7 @@ class Rule(Struct, frozen=True):
             return fnmatchcase(tool, self.tool)
         is_server = self.tool.startswith("mcp__") and tool.startswith(f"{self.tool}__")
         if self.verdict == "allow" and self.tool.count("__") > 1:
-            is_server = False  # leave for the tool `get` must not open `get__and_delete`
+            is_server = False  # to allow the tool `get` must not allow `get__and_delete`
         return is_server or self.tool in (tool, FAMILIES.get(tool))
 
     def covers_host(self, tool: str, host: str) -> bool:
@@ -106,6 +107,7 @@ def parse_rules(written: Iterable[WrittenRule], warnings: list[str]) -> list[Rul
     return rules
 
 
+@lru_cache(maxsize=1024)
 def alternatives(specifier: str) -> list[list[str]]:
     """Each form of a specifier as the literal pieces between its wildcards. A final ` *` may be absent."""
     specifier = re.sub(r":\*$", " *", specifier)
@@ -119,7 +121,16 @@ def matches(specifier: str, text: str) -> bool:
 
 def fits(pieces: list[str], text: str) -> bool:
     """Whether the text is these pieces with anything between them."""
-    return fnmatchcase(text, "*".join(re.sub(r"[*?\[]", r"[\g<0>]", piece) for piece in pieces))
+    if len(pieces) == 1:
+        return text == pieces[0]
+    if not text.startswith(pieces[0]):
+        return False
+    at = len(pieces[0])
+    for piece in pieces[1:-1]:
+        if (at := text.find(piece, at)) < 0:
+            return False
+        at += len(piece)
+    return text.endswith(pieces[-1], at)
 
 
 def _parse(written: WrittenRule) -> tuple[Rule, str | None]:
@@ -131,8 +142,7 @@ def _parse(written: WrittenRule) -> tuple[Rule, str | None]:
         tool = tool.replace(".", "_")  # as in the name that the model is given
     specifier = None if found[2] == "*" else found[2]
     if tool not in _FIELDS and not re.fullmatch(_OTHER_TOOLS, tool):
-        if tool.capitalize() in _FIELDS:
-            raise RuleError(f"the tool is spelled {tool.capitalize()}")
+        _check_spelling(tool)
         return Rule(written, tool, specifier), "names no tool that Clew knows"
     if "*" in tool and written.verdict == "allow" and not re.match(r"mcp__[^*]+__", tool):
         raise RuleError("only the tools of one server can be allowed by a wildcard, as in mcp__server__*")
@@ -156,6 +166,18 @@ def _parse(written: WrittenRule) -> tuple[Rule, str | None]:
     if written.verdict == "allow":
         raise RuleError(f"write {family}({specifier}), which covers {tool}")
     return Rule(written, family, specifier), f"is taken to mean {family}({specifier}), which covers {tool}"
+
+
+def _check_spelling(tool: str) -> None:
+    """An unknown tool may be a program's own, or one that Clew lacks, but a slip must not disarm a rule."""
+    from difflib import get_close_matches
+
+    known = {name.lower(): name for name in (*_FIELDS, "WebFetch", "WebSearch", "NotebookEdit")}
+    # A program's own tools are named as Python functions are, so only a capital suggests one of Clew's.
+    for close in get_close_matches(tool.lower(), known, 1, cutoff=0.8 if tool[0].isupper() else 1):
+        raise RuleError(f"the tool is spelled {known[close]}")
+    if re.search(r"[.-]", tool):
+        raise RuleError(f"it names no tool; write Read({tool}) for a file, or Bash({tool} *) for a command")
 
 
 def _on_domain(written: WrittenRule, specifier: str) -> tuple[Rule, str | None]:

@@ -5,14 +5,16 @@ The answer errs towards too much: each branch counts, and what cannot be read is
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from clew.shell.evaluation import hidden_code
 from clew.shell.heredocs import find_heredocs
 from clew.shell.options import sort_arguments
-from clew.shell.syntax import Assignment, Chain, Command, Redirect, Script, assignment, parse
-from clew.shell.words import ANYTHING, UNKNOWN, UnparseableError, Word, is_glob
+from clew.shell.syntax import Assignment, Chain, Command, Redirect, Script, parse
+from clew.shell.words import ANYTHING, UNKNOWN, Expansion, UnparseableError, Word, is_glob
 from clew.shell.wrappers import Payload, payloads, program_name
 
 Route = tuple[Word, ...]
@@ -27,22 +29,13 @@ _MOST_WORK = 100_000  # in words, about. A script of 1,000 lines is well within 
 _LOST: Route = (ANYTHING,)
 _HOME = Word("~", "~", "~")
 _IN_THIS_SHELL = ("builtin", "command", "eval", "time")
-_TAKE_VARIABLES = ("[", "[[", "((", "test", "printf", "let", "read", "unset", "declare", "typeset", "local")
-_DECLARE = ("declare", "typeset", "local", "export", "readonly")
-_SUBSTITUTION = r"(\$\(|`)"
-# The variables that bash itself takes for code, each with the values that would be.
-_CODE_VARIABLES = {
-    r"BASH_(CMDS|ALIASES|FUNC_.*)|PROMPT_COMMAND": r"",
-    r"PS\d|BASH_ENV": rf"{_SUBSTITUTION}|\\[0-7]|\0|^/(dev|proc)/",
-    r"ENV": rf"{_SUBSTITUTION}|^/(dev|proc)/",
-}
 
 
 class TooIntricateError(Exception):
     """To follow the line would take seconds."""
 
 
-class Run(Struct, frozen=True):
+class Run(Struct, frozen=True, dict=True):
     words: tuple[Word, ...]
     """Empty where the shell only assigns, redirects or computes."""
     assignments: tuple[Assignment, ...] = ()
@@ -54,8 +47,11 @@ class Run(Struct, frozen=True):
     """What it runs in its turn, as `sudo` and `bash -c` do."""
     transparent: bool = False
     """It does nothing but run `inner`."""
+    expansions: tuple[Expansion, ...] = ()
+    function: str = ""
+    """The name of the function that it defines."""
 
-    @property
+    @cached_property
     def program(self) -> str | None:
         """Its name without a folder: empty if there is none, and None if it cannot be known."""
         if not self.words:
@@ -64,14 +60,8 @@ class Run(Struct, frozen=True):
         name = program_name(first)
         return None if first.splits or UNKNOWN in name or is_glob(first.pattern) else name
 
-    @property
-    def variables(self) -> tuple[Assignment, ...]:
-        """Those that it sets, for itself or for what follows."""
-        declared = filter(None, map(assignment, self.words)) if self.program in _DECLARE else ()
-        return (*self.assignments, *declared)
 
-
-def runs(line: str) -> list[Run]:
+def runs(line: str) -> Sequence[Run]:
     """In order, with each substitution before the command that it is a part of."""
     try:
         return followed(line)
@@ -79,16 +69,20 @@ def runs(line: str) -> list[Run]:
         return [Run((ANYTHING,))]
 
 
-def followed(line: str) -> list[Run]:
+@lru_cache(maxsize=4)  # the gate and the ledger each follow a line more than once
+def followed(line: str) -> Sequence[Run]:
     """As `runs`, but raises TooIntricateError."""
     if len(line) > LONGEST_LINE:
         raise TooIntricateError
     walk = _Walk(0, _Effort())
     walk.line(line, ((),))
-    every = list(flatten(walk.runs))
-    if any(map(_evaluates, every)) and any(map(_holds_subscript, every)):
-        walk.runs.append(Run((ANYTHING,)))  # the text may reach a variable in any number of ways
-    return walk.runs
+    return (*walk.runs, *evaluated(list(flatten(walk.runs))))
+
+
+def evaluated(every: Sequence[Run]) -> list[Run]:
+    """A run of an unknown program, if among them these commands could make bash take a value for code."""
+    source = hidden_code(every)
+    return [] if source is None else [Run((replace(ANYTHING, source=source),), computes=True)]
 
 
 def renamed(run: Run, program: Word) -> list[Run]:
@@ -168,7 +162,15 @@ class _Walk:
             # In a substitution, bash 5.2 can lose a `;` that follows a heredoc, and so join two commands.
             if any(";" in line[heredoc.end :] for heredoc in find_heredocs(line)):
                 self.runs.append(Run((ANYTHING,), routes=routes))
-        run = Run(command.words, command.assignments, command.redirects, routes, command.computes)
+        run = Run(
+            command.words,
+            command.assignments,
+            command.redirects,
+            routes,
+            computes=command.computes,
+            expansions=command.expansions,
+            function=command.function,
+        )
         if command.kind == "simple":
             return self.run(run)
         if run.assignments or run.redirects or run.computes:
@@ -190,8 +192,6 @@ class _Walk:
         outcomes = [nested._payload(payload, run) for payload in carried]
         transparent = bool(nested.runs) and all(payload.transparent for payload in carried)
         self.runs.append(replace(run, inner=tuple(nested.runs), transparent=transparent))
-        if _hides_code(run):
-            self.runs.append(Run((ANYTHING,), routes=run.routes))
         program = run.words[0].text if run.words else ""
         if program in ("cd", "pushd", "popd"):
             return tuple((*route, _destination(run)) for route in run.routes), run.routes
@@ -219,36 +219,6 @@ def _destination(run: Run) -> Word:
     if not arguments.listed or len(arguments.operands) != 1 or run.program == "popd":
         return ANYTHING
     return ANYTHING if re.fullmatch(r"-|\+\d+", arguments.operands[0].text) else arguments.operands[0]
-
-
-def _hides_code(run: Run) -> bool:
-    """Bash runs a substitution in a subscript, even a quoted one, once the text is used as a variable."""
-    texts = [each.value.text for each in run.assignments]
-    if run.program in (*_TAKE_VARIABLES, *_DECLARE):
-        texts += [word.text for word in run.words]
-    is_array = run.program in _DECLARE and any(
-        re.match(rf"(?s)[^=]*=\(.*{_SUBSTITUTION}", one) for one in texts
-    )
-    is_code = any(
-        re.fullmatch(name, each.name) and re.search(value, each.value.text)
-        for each in run.variables
-        for name, value in _CODE_VARIABLES.items()
-    )
-    return is_array or is_code or any(map(_has_subscript, texts))
-
-
-def _evaluates(run: Run) -> bool:
-    return run.computes or (run.program in _TAKE_VARIABLES and not all(word.known for word in run.words))
-
-
-def _holds_subscript(run: Run) -> bool:
-    words = (*run.words, *(each.value for each in run.assignments), *(each.target for each in run.redirects))
-    return any(_has_subscript(word.text) for word in words)
-
-
-def _has_subscript(text: str) -> bool:
-    """With a substitution in it."""
-    return any(re.match(rf"(?s)(?>.*?\w\[).*{_SUBSTITUTION}", part) for part in text.split("]"))
 
 
 def _also_lost(run: Run) -> Run:

@@ -6,14 +6,24 @@ it reads `a && b 2>&1 | c` as `(a && b) | c`, and can take the next line for mor
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.shell.heredocs import Heredoc, find_heredocs
-from clew.shell.words import ANYTHING, Quoting, UnparseableError, Word, expand_braces, literal, read_word
+from clew.shell.words import (
+    ANYTHING,
+    Expansion,
+    Quoting,
+    UnparseableError,
+    Word,
+    anything_like,
+    expand_braces,
+    literal,
+    read_word,
+)
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -51,6 +61,9 @@ class Redirect(Struct, frozen=True):
 class Assignment(Struct, frozen=True):
     name: str
     value: Word
+    is_partial: bool = False
+    """It appends, or sets one element of an array."""
+    subscripts: tuple[Word, ...] = ()
 
 
 class Command(Struct, frozen=True):
@@ -62,6 +75,9 @@ class Command(Struct, frozen=True):
     body: "Script" = ()
     substitutions: tuple[str, ...] = ()
     computes: bool = False
+    expansions: tuple[Expansion, ...] = ()
+    function: str = ""
+    """The name of the function that it defines."""
 
 
 class Pipeline(Struct, frozen=True):
@@ -79,6 +95,7 @@ class Chain(Struct, frozen=True):
 Script = tuple[Chain, ...]
 
 
+@lru_cache(maxsize=16)  # the gate and the ledger each read a line more than once
 def parse(line: str) -> Script:
     """Raises UnparseableError."""
     heredocs = find_heredocs(line)
@@ -99,7 +116,12 @@ def assignment(word: Word) -> Assignment | None:
     found = re.match(_ASSIGNMENT, word.text)
     if not found:
         return None
-    return Assignment(found[1], word.after(found[0]) if found[0] == f"{found[1]}=" else ANYTHING)
+    name, value = found[1], word.after(found[0])
+    subscripts = [word.part(*found.span(2))] if found[2] else []
+    if value.text.startswith("(") and re.search(r"\]\+?=", value.text):  # a=([i]=x)
+        subscripts.append(value)
+    is_partial = found[0] != f"{name}="
+    return Assignment(name, anything_like(value) if is_partial else value, is_partial, tuple(subscripts))
 
 
 def _simplified(line: str, heredocs: Sequence[Heredoc]) -> bytes:
@@ -192,8 +214,9 @@ class _Builder:
 
     def _with_overlooked(self, tokens: list[_Token], at: int) -> Iterator[_Token]:
         """The grammar skips some words, such as an escaped space, or the dash in `python - <<EOF`."""
+        overlooked = re.compile(r"(\\.|[\w-])+").finditer
         for token in tokens:
-            for found in re.compile(r"(\\.|[\w-])+").finditer(self._line, at, token.start):
+            for found in overlooked(self._line, at, token.start):
                 yield _Token("word", *found.span())
             yield token
             at = token.end
@@ -270,18 +293,26 @@ class _Builder:
             test = read_word(self._line, start, end, self._ends, "text" if opening == "((" else "expression")
             computes = opening == "((" or bool(re.search(r"\s-(eq|ne|[lg][te]|v)\s", source))
             words = (literal(opening), test.after(opening))
-            return _expanding(Command("simple", source, words, computes=computes), [test])
+            arithmetic = (Expansion("arithmetic", test),) if opening == "((" else ()
+            command = Command("simple", source, words, computes=computes, expansions=arithmetic)
+            return _expanding(command, [test])
         kind = _COMPOUNDS[node.type]
         command = Command(kind, source, computes=kind == "function")
         if node.type == "c_style_for_statement":
             head = read_word(self._line, start, node.children[-1].start_byte, self._ends, "text")
             body = node.children[-1]
             script = self._clause(body, [])[0] if body.type == "do_group" else self._script_of([body])
-            return _expanding(replace(command, body=script, computes=True), [head])
+            command = replace(
+                command, body=script, computes=True, expansions=(Expansion("arithmetic", head),)
+            )
+            return _expanding(command, [head])
         script, values = self._clause(node, [])
+        if kind == "function":
+            command = replace(command, function=values[0].text)
         if node.child_by_field_name("variable"):
             name, *taken = values
-            each_value = tuple(Assignment(name.text, value) for value in (*taken, ANYTHING))
+            last = anything_like(taken[-1]) if taken else ANYTHING  # the loop may stop at any of them
+            each_value = tuple(Assignment(name.text, value) for value in (*taken, last))
             command = replace(command, assignments=each_value)
         return _expanding(replace(command, body=script), values)
 
@@ -337,4 +368,5 @@ def _expanding(command: Command, words: Sequence[Word]) -> Command:
         command,
         substitutions=(*command.substitutions, *(line for word in words for line in word.substitutions)),
         computes=command.computes or any(word.computes for word in words),
+        expansions=(*command.expansions, *(each for word in words for each in word.expansions)),
     )

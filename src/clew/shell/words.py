@@ -15,6 +15,7 @@ Quoting = Literal["word", "expression", "text"]
 """A word ends at a space or operator, an expression does not, and in text even quotes mean nothing."""
 
 _MAX_BRACE_WORDS = 256  # Far above `mkdir -p a/{b,c}/{d,e}`, and far below `{1..1000000}`.
+_BRACES = r"(?s)[^{]*+\{(?>.*?(?:,|\.\.)).*\}"
 _PIECE = r"""(?sx) \\. | \$\(\( | \$[({\['"] | [<>]\( | \$(?:[A-Za-z_]\w*|[\d@*\#?$!-])
     | [^\\$`'"<>|&;()\ \t\n]+ | ."""
 _SHALLOW_EXPANSION = r"""[$<>]\((?:[^()#]|\([^()#]*\))*\)|\$\{(?:[^{}'"\\]|"[^{}"\\]*")*\}"""
@@ -22,11 +23,19 @@ _SHALLOW_EXPANSION = r"""[$<>]\((?:[^()#]|\([^()#]*\))*\)|\$\{(?:[^{}'"\\]|"[^{}
 _PLAIN_PARAMETER = r"(?s)#?(\w+|[@*#?$!])(\[(\d+|[@*])\])?((:?[-+]|[#%/^,]).*|(: ?-?\d+){1,2})?"
 _QUOTED_HEREDOC = r"(?s)\s*cat <<\s*(['\"])(\w+)\1\n(.*?)\n\2(\n.*|)"
 _C_ESCAPE = r"(?s)\\(?:([0-7]{1,3})|(?:x([\da-fA-F]{1,2})|u([\da-fA-F]{1,4}))|(.))"
+_ESCAPES = str.maketrans({special: f"\\{special}" for special in "\\*?[]{},~&|"})
 _C_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
 
 class UnparseableError(Exception):
     """It is not certain how bash would read the text."""
+
+
+class Expansion(Struct, frozen=True):
+    kind: Literal["parameter", "arithmetic", "command", "copy"]
+    """A copy is text that is not known, but holds nothing that `body` does not."""
+    body: "Word"
+    """What stands between its brackets, or the name after a bare `$`."""
 
 
 class Word(Struct, frozen=True):
@@ -39,9 +48,11 @@ class Word(Struct, frozen=True):
     splits: bool = False
     """An expansion may make it any number of words."""
     computes: bool = False
-    """It evaluates a value, and bash runs any substitution that it finds in a subscript there."""
+    """It evaluates or assigns a value, or can end the shell."""
     substitutions: tuple[str, ...] = ()
     """The command lines that are run to make it."""
+    expansions: tuple[Expansion, ...] = ()
+    """What each UNKNOWN stands for. Where the two differ in number, that is not known."""
 
     @property
     def known(self) -> bool:
@@ -49,11 +60,21 @@ class Word(Struct, frozen=True):
 
     def after(self, prefix: str) -> "Word":
         """What follows a prefix of its text, such as `--file=`."""
-        rest = self.pattern[len(re.findall(rf"(?s)^(?:\\?.){{{len(prefix)}}}", self.pattern)[0]) :]
-        return Word(self.text[len(prefix) :], self.text[len(prefix) :], rest, self.splits)
+        return self.part(len(prefix), len(self.text))
+
+    def part(self, start: int, end: int) -> "Word":
+        text, before = self.text[start:end], self.text.count(UNKNOWN, 0, start)
+        pattern = "".join(re.findall(r"(?s)\\.|\0\w*\0|.", self.pattern)[start:end])
+        is_traced = self.text.count(UNKNOWN) == len(self.expansions)
+        expansions = self.expansions[before : before + text.count(UNKNOWN)] if is_traced else ()
+        return Word(text.replace(UNKNOWN, "…"), text, pattern, self.splits, expansions=expansions)
 
 
 ANYTHING = Word("…", UNKNOWN, UNKNOWN * 2, splits=True)
+
+
+def anything_like(word: Word) -> Word:
+    return Word("…", UNKNOWN, UNKNOWN * 2, splits=True, expansions=(Expansion("copy", word),))
 
 
 def literal(text: str) -> Word:
@@ -61,19 +82,23 @@ def literal(text: str) -> Word:
 
 
 def escape(text: str) -> str:
-    return re.sub(r"[\\*?\[\]{},~]", r"\\\g<0>", text)
+    return text.translate(_ESCAPES)
 
 
 def unescape(pattern: str) -> str:
+    if "\\" not in pattern and UNKNOWN not in pattern:
+        return pattern
     return re.sub(r"(?s)\\(.)|\0\w*\0", lambda found: found[1] or UNKNOWN, pattern)
 
 
 def is_glob(pattern: str) -> bool:
+    if "*" not in pattern and "?" not in pattern and "[" not in pattern:
+        return False
     return bool(re.match(r"(?s).*[*?]|[^\[]*+\[.+\]", re.sub(r"(?s)\\.", "x", pattern)))
 
 
 def expand_braces(word: Word) -> list[Word]:
-    if not re.match(r"(?s)[^{]*+\{(?>.*?(?:,|\.\.)).*\}", re.sub(r"(?s)\\.", "x", word.pattern)):
+    if "{" not in word.pattern or not re.match(_BRACES, re.sub(r"(?s)\\.", "x", word.pattern)):
         return [word]
     if word.pattern.count("{") > _MAX_BRACE_WORDS:
         return [ANYTHING]
@@ -97,12 +122,13 @@ class _Reader:
         self._ends = ends
         self._splits = self._computes = False
         self._substitutions: list[str] = []
+        self._expansions: list[Expansion] = []
 
     def read(self, start: int, end: int, quoting: Quoting) -> Word:
         parts: list[str] = []
         quoted = is_text = quoting == "text"
-        at = start
-        while found := re.compile(_PIECE).match(self._line, at, end):
+        at, next_piece = start, re.compile(_PIECE).match
+        while found := next_piece(self._line, at, end):
             piece, at = found[0], found.end()
             if piece == "\\\n":
                 # Bash joins the lines first, which could make a `$(` out of two harmless halves.
@@ -128,6 +154,7 @@ class _Reader:
                 at = self._end_of_expansion(found.start(), end)
                 parts.append(self._bracketed(piece, found.end(), at, quoted))
             elif piece[0] == "$" and piece[1:] not in ("", "'", '"'):
+                self._expansions.append(Expansion("parameter", literal(piece[1:])))
                 parts.append(self._unknown(piece[1:], quoted))
             elif quoted:
                 parts.append(escape(piece))
@@ -137,9 +164,15 @@ class _Reader:
                 parts.append(piece)
         if quoted != is_text:
             raise UnparseableError
-        pattern, source = "".join(parts), self._line[start:end]
+        pattern = "".join(parts)
         return Word(
-            source, unescape(pattern), pattern, self._splits, self._computes, tuple(self._substitutions)
+            source=self._line[start:end],
+            text=unescape(pattern),
+            pattern=pattern,
+            splits=self._splits,
+            computes=self._computes,
+            substitutions=tuple(self._substitutions),
+            expansions=tuple(self._expansions),
         )
 
     def _until(self, closing: str, at: int, end: int) -> tuple[str, int]:
@@ -167,10 +200,12 @@ class _Reader:
             if re.search(r"@P$|[<>]\(|^[\s|]", body):
                 raise UnparseableError
             self._computes |= not re.fullmatch(_PLAIN_PARAMETER, body)
+            self._expansions.append(Expansion("parameter", inside))
             return self._unknown(re.sub(r"^(HOME|PWD):?[-?].*", r"\1", body), quoted)
         if opening == "$((" and not _is_arithmetic(body):
             return self._output_of(f"({body}", quoted)
         self._computes |= not re.fullmatch(r"[\d\s()+*-]*", body)
+        self._expansions.append(Expansion("arithmetic", inside))
         return UNKNOWN * 2
 
     def _output_of(self, command: str, quoted: bool) -> str:
@@ -179,6 +214,7 @@ class _Reader:
         if quoted and heredoc and not heredoc[4].strip() and f"\n{heredoc[2]}" not in f"\n{heredoc[3]}":
             return escape(heredoc[3].rstrip("\n"))
         self._substitutions.append(command)
+        self._expansions.append(Expansion("command", literal(command)))
         return self._unknown("PWD" if command == "pwd" else "", quoted)
 
     def _unknown(self, name: str, quoted: bool) -> str:

@@ -56,6 +56,8 @@ _WRAPPERS = _TRANSPARENT | {
     "--process-slot-var:",
     "xvfb-run": "-efnpsw: --error-file: --auth-file: --server-num: --server-args: --wait:",
 }
+RUNNERS = (*SHELLS, *(name for name in _WRAPPERS if " " not in name), "find")
+"""The programs whose main use is to run another."""
 _OWN_OPERAND = ("timeout", "flock", "taskset", "chrt", "chroot")
 
 
@@ -77,6 +79,8 @@ def payloads(words: Sequence[Word], redirects: Sequence[Redirect]) -> list[Paylo
         return _wrapped(f"{name} {rest[0].text}", rest[1:], bare=False)
     if name in _WRAPPERS:
         return _wrapped(name, rest, bare=name == words[0].text)
+    if re.fullmatch(r"ld(-[\w.-]+)?\.so[\d.]*", name):  # the dynamic loader
+        return [Payload(sort_arguments(rest, "--library-path: --preload: --argv0:", mixed=False).operands)]
     if name in SHELLS:
         return _shell(rest, redirects)
     if re.fullmatch(r"python[\d.]*", name):

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from clew.workspace import fields
 from clew.workspace.findings import Findings
 from clew.workspace.flags import Flags
-from clew.workspace.hook_settings import Hook
-from clew.workspace.markdown import Frontmatter
+from clew.workspace.hook_settings import GuardError, Hook
+from clew.workspace.markdown import Entry, Frontmatter
 from clew.workspace.places import Places
 from clew.workspace.reader import Document, Found, Reader
 from clew.workspace.scopes import Scopes
@@ -120,11 +120,11 @@ def _typed(text: str, places: Places) -> Iterator[Document]:
     for name, keys in written.items():
         if not isinstance(keys, dict):
             raise SettingsError(source, f'write {name} as an object with a "description" and a "prompt".')
-        values = {
-            key: json.dumps(value, ensure_ascii=False) for key, value in (keys | {"name": name}).items()
-        }
-        values.pop("prompt", None)
-        yield Document(Path(source), "", "", Frontmatter(values), str(keys.get("prompt") or ""))
+        prompt = keys.pop("prompt", None) or ""
+        entries = (
+            Entry(key, json.dumps(value, ensure_ascii=False)) for key, value in {**keys, "name": name}.items()
+        )
+        yield Document(Path(source), "", "", Frontmatter.of(entries), str(prompt))
 
 
 def _in(
@@ -133,7 +133,8 @@ def _in(
     files: list[Path | Found] = (
         [place] if place.suffix == ".md" else [*reader.markdown_under(place, boundary)]
     )
-    return _usable(filter(None, (reader.read(file, boundary) for file in files)), reader, variables)
+    documents = (reader.read(file, boundary) for file in files)
+    return _usable((each for each in documents if each and each.is_loaded), reader, variables)
 
 
 def _usable(
@@ -146,6 +147,8 @@ def _usable(
         except _UnusableError as error:
             key, problem = error.args
             reader.findings.warn(document.at_key(key), f"not loaded, as {problem}")
+        except GuardError as error:
+            reader.findings.report(f"{error} The agent is not loaded.")
         else:
             yield agent
 
@@ -178,18 +181,27 @@ def _define(document: Document, findings: Findings, variables: Mapping[str, str]
         model=frontmatter.text("model") or None,
         effort=fields.effort(document, findings),
         cache_ttl=_cache_ttl(document, findings),
-        permission_mode=fields.choice(document, "permissionMode", _MODES, findings),
+        permission_mode=_restraint(document, "permissionMode", _MODES),
         max_turns=int(turns) if turns else None,
         skills=frontmatter.items("skills"),
         mcp_servers=_servers(document, findings),
         hooks=fields.hooks(document, findings, variables),
         memory=fields.choice(document, "memory", ("user", "project", "local"), findings),
-        isolation=fields.choice(document, "isolation", ("worktree",), findings),
+        isolation=_restraint(document, "isolation", ("worktree",)),
         background=fields.switch(document, "background", findings, default=False),
         omit_claude_md=fields.switch(document, "omitClaudeMd", findings, default=False),
         initial_prompt=frontmatter.text("initialPrompt"),
         color=frontmatter.text("color"),
     )
+
+
+def _restraint(document: Document, key: str, choices: tuple[str, ...]) -> str | None:
+    """A key that holds the agent back, so that to ignore a slip in it would set the agent free."""
+    text = document.frontmatter.text(key)
+    chosen = next((each for each in choices if each.lower() == text.lower()), None)
+    if not chosen and text.lower() not in ("", "none", "inherit"):
+        raise _UnusableError(key, f'{key} cannot be "{text}". Write one of: {", ".join(choices)}.')
+    return chosen
 
 
 def _tools(document: Document, key: str) -> tuple[str, ...]:
@@ -233,12 +245,15 @@ def _gated(agent: AgentDefinition, consent: Consent) -> AgentDefinition:
         waiting.append(f"works in the mode {agent.permission_mode}")
     if elsewhere := names_vendor(agent.model or ""):
         waiting.append(f"asks the model {agent.model}")
+    if agent.initial_prompt:
+        waiting.append(f"sends the first message {agent.initial_prompt}")
     if not waiting or consent.covers([waiting, repr(inline)]):
         return agent
     consent.withhold(agent.path, [f"when run, {what}" for what in waiting])
     return replace(
         agent,
         hooks=(),
+        initial_prompt="",
         mcp_servers=tuple(each for each in agent.mcp_servers if isinstance(each, str)),
         permission_mode=None if loosens else agent.permission_mode,
         model=None if elsewhere else agent.model,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from clew.workspace.findings import Findings
-from clew.workspace.hook_settings import Hook, parse_hooks
+from clew.workspace.hook_settings import GuardError, Hook, parse_hooks
 from clew.workspace.reader import Document
 from clew.workspace.scopes import parse_switch
 
@@ -11,7 +11,7 @@ _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 
 def switch(document: Document, key: str, findings: Findings, *, default: bool) -> bool:
-    if key not in document.frontmatter.written or not (text := document.frontmatter.text(key)):
+    if not (text := document.frontmatter.text(key)):
         return default
     if (on := parse_switch(text)) is None:
         findings.warn(
@@ -46,7 +46,7 @@ def rules(document: Document, key: str) -> tuple[str, ...]:
 
 
 def nested(document: Document, key: str, findings: Findings) -> object:
-    if key not in document.frontmatter.written:
+    if key not in document.frontmatter:
         return None
     try:
         return document.frontmatter.data(key)
@@ -56,5 +56,8 @@ def nested(document: Document, key: str, findings: Findings) -> object:
 
 
 def hooks(document: Document, findings: Findings, variables: Mapping[str, str]) -> tuple[Hook, ...]:
+    """Raises GuardError."""
     written = nested(document, "hooks", findings)
+    if written is None and "PreToolUse" in document.frontmatter.text("hooks"):
+        raise GuardError(document.at_key("hooks"), "its hooks may hold a guard, and are not valid YAML.")
     return tuple(parse_hooks(written, document.path, findings, variables)) if written else ()

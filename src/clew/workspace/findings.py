@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from clew.engine.credentials import secrets_in
 
 HIDDEN = "[hidden]"
-# A long run of letters and digits, as keys have whatever their variable is called. Too loose a test for what
-# the model reads, where it would hide every commit id, but a finding loses little by it.
+# A long run of letters and digits may be a key, whatever its variable is called. It may also be a commit id,
+# so this test would hide too much from the model, but a finding loses little by it.
 _RANDOM = r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}"
 _ONE_WORD = r"[\w.+/=@:%~-]+"
 _SHORTEST_MASKED = 8  # a shorter value, such as "1" or "test", would blank out ordinary words

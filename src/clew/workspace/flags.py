@@ -64,6 +64,7 @@ class Flags(Struct, frozen=True):
             add_dirs=tuple(map(fixed, self.add_dirs)),
             plugin_dirs=tuple(map(fixed, self.plugin_dirs)),
             mcp_configs=tuple(map(fixed, self.mcp_configs)),
+            agents=self.agents and fixed(self.agents),
             json_schema=self.json_schema and fixed(self.json_schema),
         )
 

@@ -29,8 +29,12 @@ def folders_between(folder: Path, file: str) -> Iterator[Path]:
 
 
 def covers(paths: tuple[str, ...], base: Path, file: str, source: object, findings: Findings) -> bool:
-    relative = paths and below(base, file)
-    return bool(relative and matches(relative, _from_base(paths), source, findings))
+    """Patterns that cannot be used cover every file, so that no rule is lost."""
+    if not paths or not (relative := below(base, file)):
+        return False
+    if not (matcher := _matcher(_from_base(paths))):
+        findings.warn(source, f"its braces make over {_MOST_PATTERNS} patterns, so it applies to every file.")
+    return not matcher or matcher(relative)
 
 
 def matches(path: str, patterns: tuple[str, ...], source: object, findings: Findings) -> bool:

@@ -1,5 +1,6 @@
 """Hooks as they are configured, checked. A hook that will not run is reported by name."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -34,6 +35,11 @@ EVENTS = (
 _NEEDS = {"command": "command", "http": "url", "prompt": "prompt"}
 _UNSUPPORTED_TYPES = ("agent", "mcp_tool", "callback")  # only a host program has callbacks
 _EXACT_NAMES = r"[\w\s,|-]+"
+_RULE = r"([A-Z]\w+)\((?![A-Z]\w*\)|\.\*\))[^|]+\)"  # unlike the patterns `Web(Fetch)` and `Bash(.*)`
+
+
+class GuardError(SettingsError):
+    """A PreToolUse hook is malformed. To go on without it could let through what it was written to stop."""
 
 
 class Hook(Struct, frozen=True, rename="camel"):
@@ -102,26 +108,28 @@ def parse_hooks(
     source: object,
     findings: Findings,
     variables: Mapping[str, str] | None = None,
-    *,
-    insist_on_guards: bool = False,
 ) -> list[Hook]:
-    """`written` is the value of a `hooks` key. With `insist_on_guards`, a malformed guard is an error."""
+    """`written` is the value of a `hooks` key. Raises GuardError."""
     hooks = []
     for each in written_hooks(written):
         if feature := _unsupported(each):
-            findings.warn(source, f"{each.label} will not run: {feature} is not supported.")
-            continue
+            problem = f"{each.label} will not run: {feature} is not supported"
+            if not each.may_guard:
+                findings.warn(source, f"{problem}.")
+                continue
+            findings.warn(source, f"{problem}. The calls that it would check ask instead.")
+            each = _asking(each, problem)
         try:
             hooks.append(_parse(each, str(source), dict(variables or {})))
         except ValueError as error:
-            if each.may_guard and insist_on_guards:
+            if each.may_guard:
                 problem = f"{each.label} may be a guard, and is malformed: {error}. Correct or remove it."
-                raise SettingsError(source, problem) from None
+                raise GuardError(source, problem) from None
             findings.warn(source, f"{each.label} will not run: {error}.")
             continue
         if unknown := [str(key) for key in each.handler if key not in Hook.__struct_encode_fields__]:
             findings.warn(source, f"not supported in {each.label}, so ignored: {', '.join(unknown)}")
-        if re.fullmatch(r"[A-Z]\w+\([^|]*\)", hooks[-1].matcher):
+        if re.fullmatch(_RULE, hooks[-1].matcher):
             findings.warn(source, f'{each.label} is matched by the name of a tool alone. Put a rule in "if".')
     return hooks
 
@@ -150,13 +158,25 @@ def _unsupported(written: WrittenHook) -> str | None:
     return "PowerShell" if written.handler.get("shell") == "powershell" else None
 
 
+def _asking(written: WrittenHook, reason: str) -> WrittenHook:
+    """A stand-in that leaves the same calls to the user."""
+    answer = {"hookEventName": "PreToolUse", "permissionDecision": "ask", "permissionDecisionReason": reason}
+    arguments = ["%s", json.dumps({"hookSpecificOutput": answer})]
+    handler = {"command": "printf", "args": arguments, "if": written.handler.get("if")}
+    return msgspec.structs.replace(written, handler=handler)
+
+
 def _parse(written: WrittenHook, source: str, variables: dict[str, str]) -> Hook:
     """Raises ValueError."""
     if written.event not in EVENTS:
         raise ValueError('put it under the exact name of an event, as in "hooks": {"PreToolUse": […]}')
     matcher = "|".join(map(str, written.matcher)) if isinstance(written.matcher, list) else written.matcher
+    keys = with_words(written.handler, "args", "allowedEnvVars")
+    # As a matcher, `Bash(git push *)` would match no tool, and leave the call unguarded.
+    if written.may_guard and "if" not in keys and (rule := re.fullmatch(_RULE, str(matcher).strip())):
+        matcher, keys["if"] = rule[1], rule[0]
     given = {"event": written.event, "source": source, "matcher": matcher, "variables": variables}
-    hook = convert({**with_words(written.handler, "args", "allowedEnvVars"), **given}, Hook)
+    hook = convert(keys | given, Hook)
     if not getattr(hook, _NEEDS[hook.type]).strip():
         raise ValueError(f"a handler of the type {hook.type} needs `{_NEEDS[hook.type]}`")
     return with_sound_matcher(hook)

@@ -2,7 +2,9 @@
 
 import re
 import textwrap
+from collections.abc import Iterable
 from functools import lru_cache
+from typing import Self
 
 from msgspec import Struct, field
 
@@ -20,29 +22,68 @@ _LONGEST = 100_000  # characters of frontmatter: many times a long description w
 _MOST_ALIASES = 20  # merged aliases multiply, and a hundred would take hours
 
 
-class Frontmatter(Struct, frozen=True):
-    """Each key is read on its own, as YAML or else as typed, so that a slip in one costs no other."""
+class Entry(Struct):
+    key: str
+    value: str
+    """Both are as typed."""
+    line: int = 1
 
-    written: dict[str, str] = field(default_factory=dict)
-    lines: dict[str, int] = field(default_factory=dict)
+
+class Frontmatter(Struct, frozen=True):
+    """Each key is read on its own, as YAML or else as typed, so that a slip in one costs no other.
+
+    Case, `-` and `_` do not count in a key, as skills have `disallowed-tools` and agents `disallowedTools`.
+    """
+
+    entries: dict[str, Entry] = field(default_factory=dict)
     problems: tuple[tuple[int, str], ...] = ()
     """Each with its line."""
 
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> Self:
+        found: dict[str, Entry] = {}
+        problems = []
+        for entry in entries:
+            if _folded(entry.key) in found:
+                problems.append(
+                    (entry.line, f"the frontmatter gives {entry.key} twice, and the last one counts.")
+                )
+            found[_folded(entry.key)] = entry
+        return cls(found, tuple(problems))
+
+    def __contains__(self, key: str) -> bool:
+        return _folded(key) in self.entries
+
+    @property
+    def is_unreadable(self) -> bool:
+        """There is frontmatter, but it was taken for text."""
+        return bool(self.problems) and not self.entries
+
+    def line(self, key: str) -> int:
+        return self._entry(key).line
+
+    def other_than(self, keys: Iterable[str]) -> list[str]:
+        known = set(map(_folded, keys))
+        return [entry.key for key, entry in self.entries.items() if key not in known]
+
     def text(self, key: str) -> str:
-        value = _value(self.written.get(key, ""))
+        value = _value(self._entry(key).value)
         return " ".join((value if isinstance(value, str) else " ".join(value)).split())
 
     def items(self, key: str) -> tuple[str, ...]:
         """A list, or a string with commas between the items."""
-        return _items(self.written.get(key, ""), "{}")
+        return _items(self._entry(key).value, "{}")
 
     def rules(self, key: str) -> list[str]:
-        """Tools or permission rules. Spaces part them too, but nothing does inside parentheses."""
-        return split_outside(", ".join(_items(self.written.get(key, ""), "()")), ", ", "()")
+        """Tools or permission rules. Spaces separate them too, but nothing does inside parentheses."""
+        return split_outside(", ".join(_items(self._entry(key).value, "()")), ", ", "()")
 
     def data(self, key: str) -> object:
         """A nested value. Raises ValueError, as there is no guessing at one that is not YAML."""
-        return _yaml(self.written.get(key, ""))
+        return _yaml(self._entry(key).value)
+
+    def _entry(self, key: str) -> Entry:
+        return self.entries.get(_folded(key)) or Entry(key, "")
 
 
 def split_frontmatter(text: str) -> tuple[Frontmatter, str]:
@@ -52,30 +93,31 @@ def split_frontmatter(text: str) -> tuple[Frontmatter, str]:
     if len(block["lines"]) > _LONGEST and block["closing"]:
         problem = f"the frontmatter is over {_LONGEST:,} characters, so it is read as text."
         return Frontmatter(problems=((1, problem),)), text
-    written: dict[str, str] = {}
-    lines: dict[str, int] = {}
-    key, problems = "", []
+    entries: list[Entry] = []
+    strays = []
     opening = text.count("\n", 0, block.start("lines"))
     flush = textwrap.dedent(block["lines"]) if block["lines"][:1].isspace() else block["lines"]
     for number, line in enumerate(flush[:_LONGEST].split("\n"), opening + 1):
         if entry := re.fullmatch(_ENTRY, line):
-            key = entry["key"]
-            if key in written:
-                problems.append((number, f"the frontmatter gives {key} twice, and the last one counts."))
-            written[key], lines[key] = entry["value"], number
-        elif line.strip() and not line.startswith("#"):
-            if key:
-                written[key] += f"\n{line}"
-            else:
-                problems.append(
-                    (number, f"the frontmatter line `{line}` is ignored. Write it as `key: value`.")
-                )
-    if not written and block["lines"].strip():  # prose after a ruled line
+            entries.append(Entry(entry["key"], entry["value"], number))
+        elif not line.strip() or line.startswith("#"):
+            continue
+        elif entries:
+            entries[-1].value += f"\n{line}"
+        else:
+            strays.append((number, f"the frontmatter line `{line}` is ignored. Write it as `key: value`."))
+    if not entries and block["lines"].strip():  # prose after a ruled line
         return Frontmatter(), text
     if not block["closing"]:
         unclosed = (opening, "the frontmatter has no closing ---, so it is read as text.")
         return Frontmatter(problems=(unclosed,)), text
-    return Frontmatter(written, lines, tuple(problems)), text[block.end() :]
+    found = Frontmatter.of(entries)
+    return Frontmatter(found.entries, (*strays, *found.problems)), text[block.end() :]
+
+
+@lru_cache(maxsize=256)
+def _folded(key: str) -> str:
+    return key.lower().replace("-", "").replace("_", "")
 
 
 @lru_cache(maxsize=1024)

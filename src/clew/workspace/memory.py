@@ -114,12 +114,10 @@ def memory_for(places: Places, scopes: Scopes, reader: Reader) -> Memory | None:
         return None
     if typed := scopes.first(lambda values: values.auto_memory_directory):
         folder = real(typed_path(typed, places.cwd, places.user_home))
+        not_notes = (places.cwd, places.user_home, places.config, places.project_folder)
         if not typed.startswith(("/", "~/")):
             problem = "is neither absolute nor under ~/"
-        elif any(
-            p.is_relative_to(folder)
-            for p in (places.cwd, places.user_home, places.config, places.project_folder)
-        ):
+        elif any(each.is_relative_to(folder) for each in not_notes):
             problem = "holds far more than notes, and the agent writes there unasked"
         else:
             return Memory(folder, reader, None)
@@ -176,7 +174,7 @@ def stamped(topic: bytes) -> bytes:
     """With the time as `modified`, if it has frontmatter."""
     if not (block := re.match(rb"(?s)((?:\xef\xbb\xbf)?---(\r?\n))(.*?\n)(?=---\s)", topic + b"\n")):
         return topic
-    if not split_frontmatter(topic.decode("utf-8-sig", "replace").replace("\r\n", "\n"))[0].written:
+    if not split_frontmatter(topic.decode("utf-8-sig", "replace").replace("\r\n", "\n"))[0].entries:
         return topic
     stamp = time.strftime("modified: %Y-%m-%dT%H:%M:%SZ", time.gmtime()).encode() + block[2]
     keys, replaced = re.subn(rb"(?m)^modified:.*\n", stamp, block[3])

@@ -16,8 +16,7 @@ def plan_file(workspace: Workspace, log: Path) -> Path:
 def read_plan(path: Path) -> str:
     """Empty if there is none. A link is not followed, as no Read rule has judged where it leads."""
     try:
-        return (
-            path.read_text("utf-8-sig", "replace").strip() if path.is_file() and not path.is_symlink() else ""
-        )
+        is_plain_file = path.is_file() and not path.is_symlink()
+        return path.read_text("utf-8-sig", "replace").strip() if is_plain_file else ""
     except OSError:
         return ""

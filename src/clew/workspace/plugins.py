@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.workspace.findings import Findings
-from clew.workspace.hook_settings import Hook, parse_hooks
+from clew.workspace.hook_settings import GuardError, Hook, parse_hooks
 from clew.workspace.language_servers import LanguageServer, parse_language_servers
 from clew.workspace.places import Places, real, typed_path
 from clew.workspace.server_files import entries_in
@@ -65,11 +65,13 @@ def from_folder(typed: str, places: Places, findings: Findings) -> Plugin:
 
 
 def installed(identifiers: Iterable[str], places: Places, findings: Findings) -> Iterator[Plugin]:
-    """Each identifier is `name@marketplace`. One that cannot be loaded is a warning."""
+    """Each identifier is `name@marketplace`. Any fault but a malformed guard is only a warning."""
     for identifier in identifiers:
         name, _, marketplace = identifier.partition("@")
         try:
             yield _load(_root_of(identifier, places), name, marketplace, places, findings)
+        except GuardError:
+            raise
         except SettingsError as error:
             findings.report(f"{error} The plugin {name} is not loaded.")
 
@@ -151,7 +153,7 @@ class _Parts:
                 yield path, read_json(path)
             except SettingsError as error:
                 if key == "hooks" and path.is_file() and b"PreToolUse" in path.read_bytes():
-                    raise  # it may be a guard
+                    raise GuardError(path, "may hold a guard, and is not valid JSON. Correct it.") from error
                 self._findings.report(f"{error} Its {key} are not loaded.")
         yield from ((self._root / _MANIFEST, each) for each in declared if isinstance(each, dict))
 

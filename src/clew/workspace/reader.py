@@ -18,6 +18,7 @@ from clew.workspace.trust import Consent
 
 _LARGEST = 4 * 1024 * 1024  # Claude Code's documented limit
 _TOO_LARGE = "[This file is over 4 MiB, so none of it is loaded. Use Grep or Read on it.]"
+_NOT_UTF_8 = "[This file is not UTF-8, so none of it is loaded. Try Read on it.]"
 _SETTLED = 2  # seconds: within the coarsest file system's tick, a second write could leave the same stamp
 
 
@@ -31,9 +32,14 @@ class Document(Struct, frozen=True):
     body: str
     """The text after the frontmatter."""
 
+    @property
+    def is_loaded(self) -> bool:
+        """Otherwise its text only tells the model why not."""
+        return self.text not in (_TOO_LARGE, _NOT_UTF_8)
+
     def at_key(self, key: str) -> str:
         """The place, for a warning."""
-        return f"{self.path}:{self.frontmatter.lines.get(key, 1)}"
+        return f"{self.path}:{self.frontmatter.line(key)}"
 
     def at_text(self, text: str) -> str:
         line = self.text.count("\n", 0, max(self.text.find(text), 0)) + 1
@@ -126,10 +132,11 @@ class Reader:
             return target
         return None
 
-    def check_frontmatter(self, document: Document, supported: frozenset[str]) -> None:
+    def check_frontmatter(self, document: Document, supported: frozenset[str] | None) -> None:
+        """With None, any key will do."""
         for line, problem in document.frontmatter.problems:
             self.findings.warn(f"{document.path}:{line}", problem)
-        if others := [key for key in document.frontmatter.written if key not in supported]:
+        if supported and (others := document.frontmatter.other_than(supported)):
             self.findings.warn(document.at_key(others[0]), f"not supported, so ignored: {', '.join(others)}")
 
     def _read(self, path: str, target: str, status: os.stat_result) -> Document | None:
@@ -146,12 +153,12 @@ class Reader:
                     text = file.read()
         except UnicodeEncodeError:
             self.findings.warn(path, "not loaded, as its name is not UTF-8. Rename it.")
+            return None
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             self.findings.warn(f"{path}:{line}", "not loaded, as it is not UTF-8. Save it as UTF-8.")
-        else:
-            return Document(Path(path), target, text, *split_frontmatter(text))
-        return None
+            text = _NOT_UTF_8
+        return Document(Path(path), target, text, *split_frontmatter(text))
 
     def _admits(self, path: Path | str, target: str, boundary: Path | None) -> bool:
         if not (admitted := self._may_reach(target, boundary)):
@@ -162,10 +169,10 @@ class Reader:
         if boundary is None:
             return True
         top, inside = str(boundary).rstrip("/"), f"{target}/"
-        # Consent is to each file, or a pull, or the agent itself, could add an import of any other.
-        return (inside.startswith(f"{top}/") and "/.git/" not in inside[len(top) :]) or self._consent.covers(
-            target
-        )
+        if inside.startswith(f"{top}/") and "/.git/" not in inside[len(top) :]:
+            return True
+        # Consent is given file by file. Otherwise a pull, or the agent, could add an import of any other.
+        return self._consent.covers(target)
 
     def _report(self, path: Path | str, error: OSError) -> None:
         if not isinstance(error, FileNotFoundError | NotADirectoryError):

@@ -1,6 +1,5 @@
 """Every scope's settings, gated and merged: the highest scope decides a value, and lists add up."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -52,8 +51,7 @@ class Scopes:
         found = [file for file in _read_all(places, flags) if file.written or file.source in own]
         for file in found:
             findings.hide_secrets(file.values.env)
-        if "project" in flags.setting_sources:
-            self._warn_of_unread_root_file()
+        found += self._root_rules()
         self.files = [self._gated(self._within_its_powers(file), env) for file in found]
         """Highest first."""
         self.env = {**env, **self.merged(lambda values: values.env)}
@@ -61,7 +59,7 @@ class Scopes:
         self.only_managed_hooks = bool(
             self.first(lambda v: v.disable_all_hooks) or self.first(lambda v: v.allow_managed_hooks_only)
         )
-        """Those of other settings, plugins and skills do not run."""
+        """The hooks of other settings, of plugins and of skills do not run."""
         self.withholds_guard &= not (self.only_managed_hooks or flags.bare)
         self._plugins = self._load_plugins()
         self._hooks = self._load_hooks()
@@ -80,10 +78,6 @@ class Scopes:
     def agent_servers(self, entries: Mapping[str, object], source: object) -> list[Server]:
         """Those that a subagent's definition brings."""
         return self._servers.of_agent(entries, source, self.env)
-
-    def remember_trust(self) -> None:
-        """For the repository and its worktrees. It takes effect in the next workspace to be made."""
-        self.consent.remember()
 
     def always_allow(self, rule: str) -> None:
         """Add an allow rule to Clew's settings for this project."""
@@ -165,22 +159,30 @@ class Scopes:
             bypass_disabled=bool(self.first(lambda v: v.permissions.disable_bypass_permissions_mode)),
             wants_sandbox=bool(self.first(lambda v: v.sandbox.enabled)),
             worktree=places.worktree,
+            trusted=self.trusted,
         )
 
     def _rules(self) -> Iterator[WrittenRule]:
+        only_managed = self.first(lambda values: values.allow_managed_permission_rules_only)
         from_flags: list[tuple[Verdict, str, tuple[str, ...]]] = [
             ("deny", "--disallowedTools", self.flags.disallowed_tools),
-            ("allow", "--allowedTools", self.flags.allowed_tools),
+            ("allow", "--allowedTools", () if only_managed else self.flags.allowed_tools),
         ]
         for verdict, flag, typed in from_flags:
-            yield from (
-                WrittenRule(verdict, text, flag, self.places.cwd) for text in split_rules(typed, flag)
-            )
+            for text in split_rules(typed, flag):
+                yield WrittenRule(verdict, text, flag, self.places.cwd)
         for file in self.files:
             written = file.values.permissions
-            yield from (WrittenRule("deny", text, file.source, file.anchor) for text in written.deny)
-            yield from (WrittenRule("ask", text, file.source, file.anchor) for text in written.ask)
-            yield from (WrittenRule("allow", text, file.source, file.anchor) for text in written.allow)
+            allowed = () if only_managed and file.scope != "managed" else written.allow
+            lists: dict[Verdict, tuple[str, ...]] = {
+                "deny": written.deny,
+                "ask": written.ask,
+                "allow": allowed,
+            }
+            for verdict, texts in lists.items():
+                yield from (
+                    WrittenRule(verdict, text, file.source, file.anchor, file.start) for text in texts
+                )
 
     def _load_plugins(self) -> list[Plugin]:
         switches = {} if self.flags.bare else self.merged(lambda values: values.enabled_plugins)
@@ -202,9 +204,11 @@ class Scopes:
         hooks = [
             hook
             for file in filter(self._runs_hooks_of, self.files)
-            for hook in parse_hooks(file.values.hooks, file.source, self._findings, insist_on_guards=True)
+            for hook in parse_hooks(file.values.hooks, file.source, self._findings)
         ]
-        return hooks if self.only_managed_hooks else hooks + [h for p in self._plugins for h in p.hooks]
+        if not self.only_managed_hooks:
+            hooks += [hook for plugin in self._plugins for hook in plugin.hooks]
+        return hooks
 
     def _runs_hooks_of(self, file: SettingsFile) -> bool:
         if file.scope == "managed":
@@ -243,6 +247,9 @@ class Scopes:
         if file.scope != "managed" and values.claude_md:
             warn(file.source, "claudeMd works in managed settings only. Move its text to a CLAUDE.md.")
             values = replace(values, claude_md=None)
+        if file.scope != "managed" and values.allow_managed_permission_rules_only is not None:
+            warn(file.source, "allowManagedPermissionRulesOnly works in managed settings only.")
+            values = replace(values, allow_managed_permission_rules_only=None)
         if file.scope != "managed" and values.allow_managed_hooks_only is not None:
             warn(file.source, "allowManagedHooksOnly works in managed settings only. Use disableAllHooks.")
             values = replace(values, allow_managed_hooks_only=None)
@@ -251,13 +258,18 @@ class Scopes:
             values = replace(values, mcp_servers={})
         return replace(file, values=values)
 
-    def _warn_of_unread_root_file(self) -> None:
-        root = self.places.root
-        config = root != self.places.cwd and self.places.project_config(root)
-        if config and os.path.lexists(path := config / "settings.json"):
-            self._findings.warn(
-                path, f"not in force, deny rules included. It applies if you start in {root}."
-            )
+    def _root_rules(self) -> list[SettingsFile]:
+        """In a subfolder, the root's shared settings do not apply, except for what they forbid."""
+        places = self.places
+        root = places.at_origin(places.root)
+        config = places.root != places.cwd and places.project_config(root)
+        if not config or "project" not in self.flags.setting_sources:
+            return []
+        file = _read(config / "settings.json", "project", root)
+        if trust.loosening_part(file):
+            problem = f"only its deny and ask rules are in force. The rest applies if you start in {root}."
+            self._findings.warn(file.source, problem)
+        return [replace(trust.tightening_part(file), written={}, start=root)] if file.written else []
 
 
 def parse_switch(text: str) -> bool | None:
@@ -301,7 +313,9 @@ def _read_all(places: Places, flags: Flags) -> Iterator[SettingsFile]:
     yield from in_checkout(places.at_origin(places.root), places.at_origin(cwd))
     if places.worktree:
         for file in in_checkout(places.root, cwd):
-            yield replace(trust.tightening_part(file), written={"permissions": {}})
+            yield replace(
+                trust.tightening_part(file), written={"permissions": {}}
+            )  # not empty, so it is kept
     yield read(places.global_settings, "user", "user", places.clew_home)
     yield read(places.config / "settings.json", "user", "user", places.config)
 

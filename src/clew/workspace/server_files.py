@@ -64,7 +64,7 @@ def _servers_and_projects(path: Path, names: list[str]) -> tuple[object, list[ob
         found = [msgspec.json.decode(outline.projects[name]) for name in names if name in outline.projects]
         return outline.mcp_servers, found
     except (OSError, ValueError, msgspec.DecodeError):
-        # The slower reader names a fault, and takes the half of an emoji that a cut prompt leaves.
+        # The slower reader names the fault, and accepts a lone surrogate, which a cut prompt can leave.
         written = read_json(path)
         projects = convert(written.get("projects", {}), dict[str, Any])
         return written.get("mcpServers"), [projects[name] for name in names if name in projects]

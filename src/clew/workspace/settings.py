@@ -19,6 +19,8 @@ class WrittenRule(Struct, frozen=True):
     """The file or flag that it came from."""
     anchor: Path
     """What a leading `/` in a path pattern stands for."""
+    start: Path | None = None
+    """Where a relative path pattern starts, if not in the start directory."""
 
 
 class PermissionSettings(Struct, frozen=True):
@@ -28,3 +30,5 @@ class PermissionSettings(Struct, frozen=True):
     bypass_disabled: bool = False
     wants_sandbox: bool = False
     worktree: Worktree | None = None
+    trusted: bool = False
+    """The user has trusted the repository."""

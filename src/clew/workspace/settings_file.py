@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,11 @@ SkillOverride = Literal["on", "name-only", "user-invocable-only", "off"]
 Duration = Annotated[float, Meta(gt=0, le=2**53)]  # JSON can spell infinity, which timers refuse
 
 _LISTS = ("claudeMdExcludes", "disabledMcpjsonServers", "enabledMcpjsonServers")
+# How people misspell or misplace the keys that forbid things.
+_MISPLACED_GUARD = (
+    r"\s*((permissions\.)?\s*(den+y(list)?|denied|ask|disallow(ed)?_?(tools)?|block(ed)?)"
+    r"|permiss?ions?|hooks?|pretooluse)\s*"
+)
 
 
 class SettingsError(ClewError):
@@ -122,6 +128,7 @@ class Values(_Keys, frozen=True):
     """Checked one by one, as are servers, so that one mistake does not lose the rest."""
     disable_all_hooks: bool | None = None
     allow_managed_hooks_only: bool | None = None
+    allow_managed_permission_rules_only: bool | None = None
     mcp_servers: dict[str, Any] = field(default_factory=dict)
     lsp_servers: dict[str, Any] = field(default_factory=dict)
     mcp_server_overrides: dict[str, Literal["on", "off"]] = field(default_factory=dict)
@@ -129,7 +136,7 @@ class Values(_Keys, frozen=True):
     allowed_mcp_servers: tuple[ServerPattern, ...] | None = None
     denied_mcp_servers: tuple[ServerPattern, ...] = ()
     enabled_mcpjson_servers: tuple[str, ...] = ()
-    """Met by trust, which approves all of a repository's servers. So is the next."""
+    """Like the next, it adds nothing to trust, which approves all of a repository's servers."""
     enable_all_project_mcp_servers: bool | None = None
     enabled_plugins: dict[str, bool | list[str]] = field(default_factory=dict)
     """A list holds constraints on the version, which are the installer's business."""
@@ -145,6 +152,8 @@ class SettingsFile(Struct, frozen=True):
     written: dict[str, Any]
     values: Values
     from_flag: bool = False
+    start: Path | None = None
+    """Where relative paths start in its rules, if not in the start directory."""
 
     @property
     def in_repository(self) -> bool:
@@ -212,6 +221,10 @@ def check(written: dict[str, Any], source: object) -> Values:
         values = msgspec.convert(_with_lists(written, source), Values)
     except msgspec.ValidationError as error:
         raise SettingsError(source, f"{_problem(error)}. Correct or remove that key.") from None
+    for key in unknown_keys(written, values):
+        if re.fullmatch(_MISPLACED_GUARD, key.lower()) and value_at(written, key.split(".")):
+            fix = 'Write "permissions": {"deny": […], "ask": […]}, or "hooks": {"PreToolUse": […]}.'
+            raise SettingsError(source, f'"{key}" is no key, so what it forbids would be allowed. {fix}')
     env = {name: _variable(name, value, source) for name, value in values.env.items()}
     return msgspec.structs.replace(values, env=env)
 

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from clew.errors import ClewError
 from clew.workspace import fields, skill_text
 from clew.workspace.findings import Findings, one_line
-from clew.workspace.hook_settings import Hook
+from clew.workspace.hook_settings import GuardError, Hook
 from clew.workspace.reader import Document
 from clew.workspace.trust import about_hook
 
@@ -93,18 +93,24 @@ class Skill(Struct, frozen=True):
                 tuple(rule.replace(f"${{{name}}}", value) for rule in rules)
                 for rules in (allowed, disallowed)
             )
-        hooks = fields.hooks(document, findings, variables)
+        try:
+            hooks = fields.hooks(document, findings, variables)
+        except GuardError as error:
+            raise SkillError(str(error)) from None
         return Grants(allowed, disallowed, hooks, fields.model(document), fields.effort(document, findings))
 
     def needs_trust(self, findings: Findings) -> list[str]:
         """A phrase for each thing that it would run or allow."""
         document, frontmatter = self.document, self.document.frontmatter
         waiting = [f"runs {command}" for command in skill_text.cut(document.body).commands]
-        if "allowed-tools" in frontmatter.written and (rules := _named(frontmatter.rules("allowed-tools"))):
+        if rules := _named(frontmatter.rules("allowed-tools")):
             waiting.append(f"allows {', '.join(rules)}")
-        waiting += map(about_hook, fields.hooks(document, findings, {}))
+        try:
+            waiting += map(about_hook, fields.hooks(document, findings, {}))
+        except GuardError:
+            waiting.append("fails, as it has a malformed PreToolUse hook")
         for key in ("model", "effort"):
-            if key in frontmatter.written and frontmatter.text(key) not in ("", "inherit"):
+            if frontmatter.text(key) not in ("", "inherit"):
                 waiting.append(f"sets {key} to {frontmatter.text(key)}")
         return [f"when invoked, {what}" for what in waiting]
 
@@ -133,6 +139,7 @@ def describe(
     override = overrides.get(name, "on")
     # A slip in either key is taken as true, which leaves the skill to the user.
     user_only = fields.switch(document, "disable-model-invocation", findings, default=False)
+    user_only |= frontmatter.is_unreadable  # it may say just that
     for_user = fields.switch(document, "user-invocable", findings, default=True)
     opening = frontmatter.text("description") or document.body.strip().partition("\n\n")[0].lstrip("#")
     description = " ".join(f"{opening} {frontmatter.text('when_to_use')}".split())[:_LONGEST_DESCRIPTION]

@@ -1,4 +1,4 @@
-"""Finds skills and commands, and settles which has a name that several want."""
+"""Finds skills and commands, and settles clashes between their names."""
 
 import os
 from collections import Counter
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from clew.workspace.places import Places
 from clew.workspace.reader import Document, Found, Reader
 from clew.workspace.scopes import Scopes
-from clew.workspace.skill_file import KEYS, Home, Skill, describe
+from clew.workspace.skill_file import Home, Skill, describe
 
 _BUNDLED = Path(__file__).parent / "bundled"
 _NOT_SKILLS = ("_", "README", "LICENSE")
@@ -94,7 +94,8 @@ class SkillHomes:
             yield from self._load(file, home, alias, is_command=True)
 
     def _load(self, file: Path | Found, home: Home, alias: str, *, is_command: bool) -> Iterator[Skill]:
-        if not (document := self._reader.read(file, home.boundary)):
+        document = self._reader.read(file, home.boundary)
+        if not document or not document.is_loaded:
             return
         key = (str(document.path), home.plugin)
         if not (skill := self._described.get(key)) or skill.document != document:
@@ -104,7 +105,7 @@ class SkillHomes:
     def _describe(self, document: Document, home: Home, alias: str, *, is_command: bool) -> Skill:
         reader = self._reader
         # Skills from elsewhere carry many keys of their own, which matter only once one is invoked.
-        reader.check_frontmatter(document, KEYS.union(document.frontmatter.written))
+        reader.check_frontmatter(document, None)
         return describe(document, home, alias, self._overrides, reader.findings, is_command=is_command)
 
 

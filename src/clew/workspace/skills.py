@@ -130,15 +130,17 @@ class Skills:
 
     def ask_consent(self) -> None:
         """Put what each skill would run or allow before the trust gate."""
-        for skill in self.find().values():
+        cwd = self._places.cwd
+        nested = [folder for folder in self._scopes.consent.later_folders() if cwd in folder.parents]
+        for skill in (*self.find().values(), *self._homes.nested(nested, ()).values()):
             self.is_trusted(skill)
 
     def is_trusted(self, skill: Skill) -> bool:
-        """Consent is to what the question showed. It shows no nested skill, so those go by the repository."""
+        """Consent is to what the question showed."""
         if skill.home.boundary is None or not (waiting := skill.needs_trust(self._findings)):
             return True
         consent = self._scopes.consent
-        if not (trusted := consent.trusted if skill.home.nested else consent.covers(waiting)):
+        if not (trusted := consent.covers(waiting)):
             consent.withhold(skill.document.path, waiting)
         return trusted
 
@@ -146,6 +148,9 @@ class Skills:
         self.check(skill)
         if not (trusted := self.is_trusted(skill)):
             problem = "its commands, allowed tools, hooks and model wait for trust. See --trust."
+            if skill.home.nested:
+                self._scopes.consent.ask_later(skill.home.base)
+                problem += " The next start will ask."
             self._findings.warn(skill.document.path, problem)
             self._scopes.withholds_guard |= "PreToolUse" in "".join(skill.needs_trust(self._findings))
         return skill.grants(self.variables(skill), self._findings, trusted=trusted)
@@ -189,7 +194,7 @@ class Skills:
         return self._section(skill, note, script.text(None), *self._attached(skill, script, by_user=False))
 
     def folders(self) -> list[Path]:
-        """As found and as resolved, since reading through a link needs leave for both ends."""
+        """As found and as resolved, since reading through a link needs permission for both ends."""
         folders = []
         for skill in self.find().values():
             if not skill.is_command:

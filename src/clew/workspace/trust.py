@@ -5,6 +5,7 @@ Consent is to what the question showed. A file that has changed since, as by a p
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,14 @@ class Consent:
 
     def __init__(self, places: Places, findings: Findings, *, for_this_run: bool) -> None:
         self._record = places.project_folder / "trusted"
+        self._folders = places.project_folder / "nested-skills"
         self._findings, self._for_this_run = findings, for_this_run
         self._agreed = self._read()
         self._seen: set[bytes] = set()
         self.trusted = for_this_run or self._agreed is not None
 
     def covers(self, contents: object) -> bool:
+        """Whether the user has agreed to it. Either way, it becomes part of what `remember` records."""
         digest = hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest().encode()
         self._seen.add(digest)
         return self._for_this_run or digest in (self._agreed or ())
@@ -48,6 +51,18 @@ class Consent:
         with saving(self._record):
             digests = self._seen | (self._read() or set())
             write_atomically(self._record, b"".join(each + b"\n" for each in sorted(digests)), mode=0o600)
+
+    def ask_later(self, folder: Path) -> None:
+        """Have later questions cover a folder below the start directory, where a start never looks."""
+        with saving(self._folders):
+            folders = sorted({*self.later_folders(), folder})
+            write_atomically(self._folders, b"\0".join(map(os.fsencode, folders)), mode=0o600)
+
+    def later_folders(self) -> list[Path]:
+        try:
+            return [Path(os.fsdecode(name)) for name in self._folders.read_bytes().split(b"\0")]
+        except OSError:
+            return []
 
     def _read(self) -> set[bytes] | None:
         try:

@@ -65,12 +65,9 @@ class Workspace:
         self.memory_folder = self.auto_memory.folder if self.auto_memory else None
 
         self.agent_name = flags.agent or (None if flags.bare else scopes.first(lambda values: values.agent))
-        """Of the definition that the main conversation runs by. What that says outranks the settings."""
-        own = (
-            next((one for one in self.agents() if one.name == self.agent_name), None)
-            if self.agent_name
-            else None
-        )
+        """The definition that the main conversation runs by. What it says outranks the settings."""
+        definitions = self.agents() if self.agent_name else []
+        own = next((each for each in definitions if each.name == self.agent_name), None)
         self._effort = flags.effort or (own.effort if own else None)
         self.model = scopes.first(lambda values: values.model)
         if own and own.model not in (None, "inherit"):
@@ -94,9 +91,8 @@ class Workspace:
     def tighten(self) -> None:
         """Take in deny and ask rules written since the start. Other settings wait for a restart."""
         try:
-            written = Scopes(
-                self._places, self._given_env, self.flags, Findings(self._given_env)
-            ).permissions()
+            unheard = Findings(self._given_env)
+            written = Scopes(self._places, self._given_env, self.flags, unheard).permissions()
         except ClewError as error:
             self.findings.report(f"{error} The rules from the start of this run still hold.")
             return
@@ -107,9 +103,7 @@ class Workspace:
     @cached_property
     def withheld(self) -> list[str]:
         """A line for each thing that waits for trust. It grows if a nested file reaches outside."""
-        self._instructions.standing()  # imports and links show only when their files are read
-        self.skills.ask_consent()
-        self.agents()
+        self._put_all_before_the_gate()
         return self.findings.withheld
 
     def controls(self, model: str) -> Controls:
@@ -117,10 +111,8 @@ class Workspace:
 
     def remember_trust(self) -> None:
         """For the repository and its worktrees. It takes effect in the next workspace to be made."""
-        self._instructions.standing()
-        self.skills.ask_consent()
-        self.agents()
-        self.scopes.remember_trust()
+        self._put_all_before_the_gate()
+        self.scopes.consent.remember()
 
     def always_allow(self, rule: str) -> None:
         self.scopes.always_allow(rule)
@@ -186,3 +178,9 @@ class Workspace:
         inventory.add_agents(self.agents())
         inventory.add_the_rest(self._instructions)
         return list(inventory.entries.values())
+
+    def _put_all_before_the_gate(self) -> None:
+        """What a file would run, allow or import shows only when it is read."""
+        self._instructions.standing()
+        self.skills.ask_consent()
+        self.agents()

@@ -59,14 +59,12 @@ def record_of(root: Path) -> Path:
 
 def worktree_at(root: Path, clew_home: Path) -> Worktree | None:
     """None unless Clew made it. A damaged record is an error, as it says what must not be written to."""
-    if root.parent.name != FOLDER or str(root.parent.parent.parent) != os.path.realpath(
-        clew_home / "projects"
-    ):
+    projects = root.parent.parent.parent  # it lies at projects/<project>/worktrees/<name>
+    if root.parent.name != FOLDER or str(projects) != os.path.realpath(clew_home / "projects"):
         return None
     try:
-        found = msgspec.json.decode(
-            record_of(root).read_bytes(), type=Worktree, dec_hook=lambda _, t: Path(t)
-        )
+        record = record_of(root).read_bytes()
+        found = msgspec.json.decode(record, type=Worktree, dec_hook=lambda _, text: Path(text))
     except FileNotFoundError:
         return None
     except (OSError, msgspec.DecodeError) as error:
