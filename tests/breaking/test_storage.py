@@ -1,5 +1,6 @@
 """A full disk, a damaged log, missing files, a second writer, and a very long life."""
 
+import gc
 import json
 import random
 import resource
@@ -10,13 +11,15 @@ from pathlib import Path
 
 import pytest
 
+from clew.engine.events import Reply
 from clew.engine.progress import Note
 from clew.engine.state import Rewrite
 from clew.store.log import events_from, load
 from support.breaking import altered, damaged, size
 from support.command import CLEW
 from support.server import call, say
-from support.sessions import SKIP, log_path, logged, prose, use_window
+from support.sessions import SKIP, log_path, logged, prose, talking, use_window
+from support.subagents import driving
 
 IN_A_SMALL_DISK = """
 mount -t tmpfs -o size=$1 tmpfs disk && cp -r project disk && cd disk/project || exit 99
@@ -176,15 +179,20 @@ def test_of_writers_that_race_each_is_either_refused_or_wholly_kept(server, clew
 def test_a_long_life_grows_the_disk_linearly_and_neither_the_resume_nor_the_start(server, converse, env):
     """Each turn is alike, so from the point where the handoff has filled its budget, so is each stretch."""
     use_window(server, env, 16_000)
-    server.responder, turns = say(prose(size(500, 60))), size(60, 2_500)
+    answer, request, turns = say(prose(size(500, 150))), prose(size(100, 30)), size(60, 2_500)
+
+    def respond(_):
+        server.requests[:] = server.rejected  # ten thousand of them would take gigabytes
+        return answer
+
+    server.responder = respond
     sizes, resumes = [], []
     for stretch in range(4):
-        messages = (f"Turn {stretch}.{turn}: {prose(size(100, 10))}" for turn in range(turns))
+        messages = (f"Turn {stretch}.{turn}: {request}" for turn in range(turns))
         converse(*messages, continue_latest=bool(stretch))
         sizes.append(log_path(env).stat().st_size)
         last = next(event for event in load(log_path(env)).events)
         resumes.append(len(repr(last.state)))
-        del server.requests[:]
 
     assert len([each for each in logged(env, "rewrite") if each["kind"] == "compact"]) >= size(8, 100)
     assert sizes[3] - sizes[2] < 1.25 * (sizes[2] - sizes[1])
@@ -203,3 +211,17 @@ def test_a_long_life_grows_the_disk_linearly_and_neither_the_resume_nor_the_star
         assert tracemalloc.get_traced_memory()[1] < 20 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_what_has_left_the_view_leaves_the_memory(server, env, project):
+    use_window(server, env, 16_000)
+    server.script(*talking(20, 1_500), "Done.")
+    heard = []
+
+    async def holders_of_an_early_reply(agent):
+        await agent.send("Work.")
+        heard[:] = [event for event in heard if isinstance(event, Reply)][1:2]
+        gc.collect()
+        return [type(holder) for holder in gc.get_referrers(*heard) if holder is not heard]
+
+    assert driving(project, env, holders_of_an_early_reply, heard=heard) == []

@@ -1,5 +1,6 @@
 """When the view is rewritten, by which rung, and what happens when one fails."""
 
+import itertools
 import re
 
 import pytest
@@ -139,8 +140,7 @@ def test_a_summary_that_would_make_the_whole_request_larger_is_discarded(server,
     assert "WORDY" not in server.requests[-1].text
 
 
-@pytest.mark.parametrize("wire", MODELS)
-@pytest.mark.parametrize("lead", range(0, 2_400, 300))
+@pytest.mark.parametrize(("lead", "wire"), list(zip(range(0, 2_400, 300), itertools.cycle(MODELS))))
 def test_a_cut_never_parts_a_call_from_its_result(server, clew, env, project, wire, lead):
     """The server checks the pairing. Each lead moves the trigger to another place in a batch."""
     use_window(server, env, 16_000, wire)

@@ -114,27 +114,26 @@ def test_a_torn_last_record_is_reported_once_and_the_log_is_appended_to_cleanly(
     assert log.read_bytes().startswith(torn + b"\n{")
 
 
-@pytest.mark.parametrize("line", range(13))
-def test_any_one_damaged_record_is_reported_and_the_rest_is_loaded(server, clew, env, line):
+def test_any_one_damaged_record_is_reported_and_the_rest_is_loaded(server, clew, env):
     server.reasoning = True
     server.allow_rewrites()
-    server.script(
-        call("Glob", pattern="a") + call("Glob", pattern="b"), "First answer.", "Second answer.", "Third."
-    )
+    server.script(call("Glob", pattern="a") + call("Glob", pattern="b"), "First answer.", "Second answer.")
+    server.responder = "Third."
     clew("-p", "First rule.")
     clew("-p", "--continue", "Second rule.")
     log = log_path(env)
     lines = log.read_bytes().split(b"\n")
-    lost, lines[line] = lines[line].decode(), b"\0\xff" + lines[line][7:]
-    log.write_bytes(b"\n".join(lines))
 
-    result = clew("-p", "--continue", "Go on.")
+    for at, lost in enumerate(lines[:13]):
+        log.write_bytes(b"\n".join([*lines[:at], b"\0\xff" + lost[7:], *lines[at + 1 :]]))
 
-    assert result.stdout == "Third.\n"
-    assert ("damaged" in result.stderr) == (line >= 2)  # what precedes the last rewrite is not needed
-    assert server.requests[-1].tools
-    for text in ("First rule.", "First answer.", "Second rule.", "Second answer."):
-        assert text in lost or text in server.requests[-1].text
+        result = clew("-p", "--continue", "Go on.")
+
+        assert result.stdout == "Third.\n", lost
+        assert ("damaged" in result.stderr) == (at >= 2), lost  # what precedes the last rewrite is not needed
+        assert server.requests[-1].tools
+        for text in ("First rule.", "First answer.", "Second rule.", "Second answer."):
+            assert text in lost.decode() or text in server.requests[-1].text, lost
 
 
 def test_a_damaged_compaction_falls_back_on_the_history_before_it(server, clew, env):

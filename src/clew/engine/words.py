@@ -110,9 +110,12 @@ class Words(Struct, frozen=True):
         return replace(self, said=(*self.said[:-1], last))
 
     def settled(self, status: Status) -> "Words":
-        """The turn has ended, and with it every message that the turn took in."""
-        said = (replace(one, status=status) if one.status == "current" else one for one in self.said)
-        return replace(self, said=tuple(said), leading=0 if status == "finished" else self.leading)
+        """The turn has ended, and with it every message that the turn took in. Those are the latest."""
+        first = len(self.said)
+        while first and self.said[first - 1].status == "current":
+            first -= 1
+        said = self.said[:first] + tuple(replace(one, status=status) for one in self.said[first:])
+        return replace(self, said=said, leading=0 if status == "finished" else self.leading)
 
     def resumed(self) -> "Words":
         """The work that was cut off goes on, with no new message."""

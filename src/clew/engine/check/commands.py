@@ -82,7 +82,7 @@ class CheckRun(Struct, frozen=True):
     run: Run
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=512)
 def checks_in(command: str) -> tuple[Check, ...]:
     innermost = ([word.text for word in run.words] for run in flatten(runs(command)) if not run.inner)
     shown = re.sub(r" \d?>&\d", "", command)
@@ -154,7 +154,7 @@ def check_runs(every: Iterable[Run]) -> list[CheckRun]:
     return [found for run in sorted(every, key=lambda run: -run.id) for found in checks_of(run)]
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=512)
 def checks_of(run: Run) -> tuple[CheckRun, ...]:
     ran = run.ran
     found: list[tuple[Check, int | None]] = []
