@@ -22,7 +22,7 @@ from clew.engine.events import FORMAT, Reply, Started, SummaryWritten, ToolResul
 from clew.engine.facts import FileChanged
 from clew.engine.ledger import stages_of
 from clew.engine.state import State
-from clew.replay.steps import RecordedEvent
+from clew.replay.recorded import RecordedEvent
 from clew.replay.traces import read_trace, traces_in
 
 # Claude Code returns these as the results of calls. In Clew they would be the user's messages.

@@ -4,7 +4,7 @@ import pytest
 
 from clew.engine.events import Notice, Reply, SummaryWritten, ToolResult, TurnEnded, Usage, UserMessage
 from clew.engine.facts import CommandRan, FileChanged
-from clew.replay.transcripts import read_transcript
+from clew.replay.transcripts.reading import read_transcript
 from support.transcripts import use
 
 REFUSED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"

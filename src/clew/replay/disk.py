@@ -1,4 +1,4 @@
-"""What a compaction reads afresh, as far as a recording shows it: the preamble, skills in use and files."""
+"""Stands in for the disk: the preamble, skills and files to reload, as far as a recording shows them."""
 
 import re
 from itertools import islice
@@ -24,13 +24,14 @@ class RecordedDisk:
             if isinstance(fact, FileChanged):
                 self._keep(fact.path, _edited(self._texts.get(fact.path), call))
             elif isinstance(fact, FileSeen) and len(result.facts) == 1 and _is_whole(call):
-                # Only pi's is bare text. In another's, that is a remark, such as that the file is unchanged.
+                # Only pi's `read` gives bare text. From others, unnumbered text is a remark: "unchanged".
                 text = result.text if call.name == "read" else "\n".join(_NUMBERED.findall(result.text))
                 self._keep(fact.path, text or self._texts.get(fact.path))
 
     def note_notice(self, notice: Notice) -> None:
         if notice.kind in IN_USE_KINDS:
-            self._in_use.pop(key := (notice.kind, notice.name), None)
+            key = notice.kind, notice.name
+            self._in_use.pop(key, None)  # the latest goes last
             self._in_use[key] = Section(*key, notice.text)
 
     def preamble(self, state: State) -> Preamble:

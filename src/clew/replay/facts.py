@@ -10,7 +10,6 @@ from collections.abc import Iterator
 
 from clew.engine.events import ToolCall, ToolResult
 from clew.engine.facts import CommandRan, Fact, FileChanged, FileSeen, UnknownEffects
-from clew.session.output import Output
 from clew.wire.inferring import exit_code_in, paths_in
 
 _NEVER_RAN = (
@@ -34,17 +33,15 @@ class Inference:
         """`cwd` is where the call left the shell. Without `status_known`, success is not exit code 0."""
         self._cwd = cwd or self._cwd
         facts = tuple(self._facts(call, text, failed, status_known))
-        codes = [fact.exit_code for fact in facts if isinstance(fact, CommandRan)]
-        outcome = f"Exit code {codes[0]}" if codes and codes[0] is not None else ""
-        return ToolResult(call.id, text, failed, outcome, facts)
+        code = facts[0].exit_code if facts and isinstance(facts[0], CommandRan) else None
+        return ToolResult(call.id, text, failed, "" if code is None else f"Exit code {code}", facts)
 
     def _facts(self, call: ToolCall, text: str, failed: bool, status_known: bool) -> Iterator[Fact]:
         if failed and re.match(_NEVER_RAN, text):
             return
         match call.name.lower(), call.input:
             case "bash", {"command": str(command)}:
-                ended_well = status_known and not re.match(_IN_BACKGROUND, text)
-                code = _failed_with(text) if failed else 0 if ended_well else None
+                code = _exit_code(text, failed, status_known)
                 yield CommandRan(command, self._cwd, code, unreported=code is None)
             case "exec_command", {"cmd": str(command)}:
                 self._cwd = str(call.input.get("workdir") or self._cwd)
@@ -59,8 +56,10 @@ class Inference:
                 yield FileSeen(path, "")
             case "edit" | "multiedit" | "write" | "notebookedit" | "apply_patch" as name, _:
                 for given in paths_in(call):
-                    yield FileChanged(path := posixpath.join(self._cwd, given))
-                    yield from [FileSeen(path, "")] * (name != "apply_patch")
+                    path = posixpath.join(self._cwd, given)
+                    yield FileChanged(path)
+                    if name != "apply_patch":
+                        yield FileSeen(path, "")
 
     def _codex_run(self, command: str, text: str) -> CommandRan:
         heading = text.partition("\nOutput:")[0]
@@ -69,12 +68,13 @@ class Inference:
         return CommandRan(command, self._cwd, exit_code_in(text))
 
 
-def output_of(result: ToolResult) -> Output:
-    """As its tool gave it. A session puts the outcome before the text of a failure."""
-    text = result.text.removeprefix(result.outcome).removeprefix("\n") if result.is_error else result.text
-    return Output(text, result.outcome, result.is_error, result.facts)
+def body_of(result: ToolResult) -> str:
+    """Without the outcome that a failure's text opens with, since a session will put it there again."""
+    return result.text.removeprefix(result.outcome).removeprefix("\n") if result.is_error else result.text
 
 
-def _failed_with(text: str) -> int | None:
-    """Claude Code's is the first line, whatever the command's own last line says. pi's is the last."""
-    return exit_code_in(text.partition("\n")[0]) or exit_code_in(text)
+def _exit_code(text: str, failed: bool, status_known: bool) -> int | None:
+    if failed:
+        # Claude Code puts it in the first line, whatever the command's own last line says. pi's is the last.
+        return exit_code_in(text.partition("\n")[0]) or exit_code_in(text)
+    return 0 if status_known and not re.match(_IN_BACKGROUND, text) else None

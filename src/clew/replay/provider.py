@@ -31,20 +31,27 @@ class Provider:
 
     def bill(self, request: Request, now: float) -> Usage:
         """A cache is written only where a request ends, so any rewrite loses all of it but the preamble."""
-        messages, is_warm = request.messages, now - self._used_at < self._life
-        if (preamble := request.preamble) != self._preamble:
+        messages, preamble = request.messages, request.preamble
+        is_warm = now - self._used_at < self._life and preamble == self._preamble
+        self._used_at = now
+        if preamble != self._preamble:
             fixed = preamble.system + preamble.context + encode(preamble.tools).decode()
-            self._preamble, self._cached, self._totals, is_warm = preamble, [], [self._count(fixed)], False
-        # A summary is asked for where an earlier request ended.
+            self._preamble, self._cached, self._totals = preamble, [], [self._count(fixed)]
+        # A request for a summary may be shorter than the last one, but it ends where an earlier one did.
         is_long_enough = request.instruction or len(messages) >= len(self._cached)
         if not (is_long_enough and all(map(is_, messages, self._cached))):
             del self._cached[:], self._totals[1:]
-        read = self._totals[min(len(messages), len(self._cached))] * is_warm
+        read = self._totals[min(len(messages), len(self._cached))] if is_warm else 0
         for message in messages[len(self._cached) :]:
             self._totals.append(self._totals[-1] + self.tokens(message))
             self._cached.append(message)
-        self._used_at, written = now, self._totals[len(messages)] - read
-        return Usage(self._count(request.instruction), read, written, 0, written * (self._life == HOUR))
+        written = self._totals[len(messages)] - read
+        return Usage(
+            input=self._count(request.instruction),
+            cache_read=read,
+            cache_write=written,
+            cache_write_1h=written if self._life == HOUR else 0,
+        )
 
     def filler(self, tokens: int) -> str:
         """A text of that length that holds nothing of use."""

@@ -10,7 +10,7 @@ from clew.engine.quoting import as_text
 from clew.engine.state import LogEvent, fold
 from clew.errors import ClewError
 from clew.replay.traces import is_trace, read_trace
-from clew.replay.transcripts import read_transcript
+from clew.replay.transcripts.reading import read_transcript
 from clew.store import subagents
 from clew.store.files import SessionFiles
 from clew.store.log import events_from, header, load
@@ -19,7 +19,8 @@ _USUAL_CHARACTERS = 2.9  # per token: characters / 4 undercounts real sessions b
 _LEAST_EVIDENCE = 2_000  # tokens
 _PLAUSIBLE = (1.0, 5.0)
 _LONGEST_OUTPUT = 4 << 20  # characters; no window takes a hundredth of that from one output
-_REPLACED = "[omitted: the original output,"  # by a hook or a model, as it would be in any window
+# Marks an output that a hook or a model replaced. That would happen in any window, so it stays replaced.
+_REPLACED = "[omitted: the original output,"
 
 
 def recordings_in(path: Path) -> list[Path]:
@@ -46,14 +47,18 @@ def read_recording(path: Path) -> Iterator[LogEvent]:
 
 
 def characters_per_token(events: Iterable[LogEvent]) -> float:
-    """From how the prompt grew. So it includes what the record leaves out, such as reasoning."""
+    """The text added between requests, over the tokens that the prompt grew by.
+
+    So tokens that the record has no text for, such as reasoning, are spread over the text that it has.
+    """
     characters = tokens = added = 0
-    last = None
+    last_prompt = 0
     for event in events:
         if isinstance(event, Reply) and event.usage and event.usage.prompt:
-            if last and event.usage.prompt > last:
-                characters, tokens = characters + added, tokens + event.usage.prompt - last
-            last, added = event.usage.prompt, 0
+            if 0 < last_prompt < event.usage.prompt:
+                characters += added
+                tokens += event.usage.prompt - last_prompt
+            last_prompt, added = event.usage.prompt, 0
         if isinstance(event, Message):
             added += len(as_text(event))
     if tokens < _LEAST_EVIDENCE:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from clew.engine.bill import Charge
 from clew.engine.events import (
     FORMAT,
+    Block,
     Message,
     Notice,
     Preamble,
@@ -36,7 +37,7 @@ from clew.engine.progress import Progress
 from clew.engine.request import Request
 from clew.engine.state import PREAMBLE_KINDS, LogEvent, Rewrite
 from clew.replay.disk import RecordedDisk
-from clew.replay.facts import output_of
+from clew.replay.facts import body_of
 from clew.replay.identifiers import held_by, identifiers, used_by
 from clew.replay.provider import SUMMARY_TOKENS, Provider
 from clew.replay.recordings import characters_per_token, read_recording, with_whole_outputs
@@ -44,11 +45,12 @@ from clew.replay.setting import Setting
 from clew.session.host import Trigger
 from clew.session.journal import TemporaryJournal
 from clew.session.ladder import Ladder
+from clew.session.output import Output
 from clew.session.session import Session
 from clew.version import VERSION
 
 PREAMBLE_TOKENS = 3_000
-"""The most that Clew's own takes, without a project's instructions. Only its own logs have the real one."""
+"""Stands in for the prompt and tools, which only Clew's own logs hold. Clew's take at most this much."""
 _SIGNED = Reasoning("", signature="s")
 
 
@@ -95,6 +97,7 @@ class Replay:
         """By recorded id: the id that the session gave it, and the call."""
         self._batch_left = 0
         self._known: set[str] = set()
+        """The identifiers that have come up so far."""
         self._shown: list[Message] = []
         self._in_view: set[str] = set()
         self._whole: dict[int, str] = {}
@@ -114,7 +117,7 @@ class Replay:
 
     async def _take(self, event: LogEvent) -> None:
         session = self._session
-        if not isinstance(event, Reply):  # whose time is that of its end, and not of its request
+        if not isinstance(event, Reply):  # a reply's time is when it ended, which is after its request
             self._now = max(self._now, event.at)
         if isinstance(event, UserMessage | Notice | Reply | TurnEnded):
             session.abandon_calls()
@@ -122,7 +125,7 @@ class Replay:
             case UserMessage():
                 self._hear(event)
             case Notice():
-                # A rewrite would drop it for the preamble, which changes only where the recording's did.
+                # A rewrite drops notices of these kinds, expecting a fresh preamble, which a replay lacks.
                 kind = "recorded" if event.kind in PREAMBLE_KINDS else event.kind
                 session.add_notice(replace(event, kind=kind, media=()))
                 self._disk.note_notice(event)
@@ -159,26 +162,30 @@ class Replay:
             outcome.in_view += len(needed & self._in_view)
 
         self._now = max(self._now, recorded.at)
-        said = (block for block in recorded.blocks if not isinstance(block, Reasoning))
-        blocks = (*([_SIGNED] if self._setting.signs_reasoning else []), *said)
+        blocks: tuple[Block, ...] = tuple(one for one in recorded.blocks if not isinstance(one, Reasoning))
+        if self._setting.signs_reasoning:
+            blocks = (_SIGNED, *blocks)
         reply = self._session.add_reply(Reply(blocks, usage=replace(usage, output=0)))
         self._calls = {old.id: (new.id, old) for old, new in zip(recorded.calls, reply.calls, strict=True)}
         self._batch_left = self._session.budgets.batch
         if reply.calls:
             self._ladder.look_ahead()
-        await asyncio.sleep(0)  # a summary that has been begun is written
+        await asyncio.sleep(0)  # lets a summary that has just been begun be written
 
     def _answer(self, recorded: ToolResult) -> None:
         session, (call_id, call) = self._session, self._calls.pop(recorded.call_id)
         share = session.share_of(self._batch_left)
         is_read = [type(fact) for fact in recorded.facts] == [FileSeen]
-        output = replace(output_of(recorded), limit=session.budgets.page if is_read else None)
+        limit = session.budgets.page if is_read else None
+        output = Output(body_of(recorded), recorded.outcome, recorded.is_error, recorded.facts, limit=limit)
         self._batch_left -= session.state.meter.count_messages([session.add_result(call_id, output, share)])
         self._disk.note(call, recorded)
 
     def _look_at(self, request: Request) -> None:
+        """Brings the identifiers and the user's messages that are in view up to date."""
         messages = request.messages
-        if len(messages) < len(self._shown) or not all(map(is_, messages, self._shown)):
+        was_rewritten = len(messages) < len(self._shown) or not all(map(is_, messages, self._shown))
+        if was_rewritten:
             self._shown, self._in_view = [], identifiers(request.preamble.context)
             self._whole = _held_whole(self._whole, messages)
         for message in messages[len(self._shown) :]:
@@ -205,7 +212,7 @@ class Replay:
 
 
 def _held_whole(said: dict[int, str], view: Sequence[Message]) -> dict[int, str]:
-    """Each is sought at its own address, since "yes" stands in almost any text."""
+    """Those that the view holds whole. Each is sought at its address, as "yes" is in almost any text."""
     shown = {each.id: each.text for each in view if isinstance(each, UserMessage)}
     handoff = "".join(each.text for each in view if isinstance(each, Notice) and each.kind == "handoff")
 

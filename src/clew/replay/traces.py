@@ -28,8 +28,7 @@ from clew.engine.events import (
 )
 from clew.errors import ClewError
 from clew.replay.facts import Inference
-from clew.replay.lines import lines_of
-from clew.replay.steps import RecordedEvent
+from clew.replay.recorded import RecordedEvent, lines_of
 
 
 class _Call(Struct):

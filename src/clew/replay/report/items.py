@@ -38,7 +38,7 @@ _NOTICES: dict[str, Category] = {
 class Items:
     def __init__(self) -> None:
         self.all: list[Item] = []
-        """With weights for tokens, since the best scale is known only at the end of the log."""
+        """Their `tokens` are weights until `finished`, as the best scale is known only at the log's end."""
         self.media: dict[str, Media] = {}
         self._texts: dict[str, int] = {}
         self._places: dict[tuple[str, tuple[Part, ...]], int] = {}
@@ -50,7 +50,7 @@ class Items:
         return list(self._texts)
 
     def finished(self, meter: Meter, directory: str) -> list[Item]:
-        """With tokens for weights, and labels whose paths are short enough to tell apart."""
+        """With weights turned into tokens, and paths in labels made relative to `directory`."""
         prefix = f" {directory}/" if directory else " "
         return [
             replace(item, tokens=meter.tokens(item.tokens), label=item.label.replace(prefix, " "))

@@ -41,7 +41,7 @@ class Misses:
         return None
 
     def _prices(self, reply: Reply, model: ModelSet | None) -> Iterator[Price]:
-        """The name that was chosen has the vendor, but a fallback may have answered."""
+        """Of the model that answered, which may be a fallback, and of the chosen one, with its vendor."""
         for name in (reply.model, *([model.name] if model else [])):
             with suppress(ProviderError):
                 if price := facts_of(route_for(Choice(model=name), {}), self._home).price:

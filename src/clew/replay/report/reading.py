@@ -34,7 +34,7 @@ def read_report(log: Path, clew_home: Path) -> Report:
             f"{log} holds no record of a Clew session. For a Claude Code transcript, use clew import first."
         )
     state = views.state
-    total = state.bill.total + Charge(unpriced=views.imported)  # which no bill of Clew's counts
+    total = state.bill.total + Charge(unpriced=views.imported)  # imported steps are not on the bill
     items, descendants = views.items.finished(state.meter, state.start), subagents.descendants(log)
     return Report(
         session=subagents.agent_of(log) or log.stem,

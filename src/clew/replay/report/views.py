@@ -21,7 +21,10 @@ class Views:
         self.steps: list[Step] = []
         self.stored: dict[int, int] = {}
         """The item of each event that holds only a part of its text."""
-        self.lost = self.imported = 0
+        self.lost = 0
+        """Events that cannot be read."""
+        self.imported = 0
+        """Steps that another program took."""
         self._next_event = first_event
         self._has_gaps = False
         self._shown = 0  # how many of the state's messages are among the last view's items
@@ -40,7 +43,7 @@ class Views:
         added, self._shown = self.state.view[self._shown :], len(self.state.view)
         items = self.all[-1].items
         items += map(self.items.of_message, added)
-        own = items[-1] if added and added[-1] is event else None
+        own = items[-1] if added and added[-1] is event else None  # the event's own item
         match event:
             case Reply():
                 self._add_step(event, own, estimate)
@@ -54,7 +57,7 @@ class Views:
         ending_at = Counter((step.view, step.length) for step in self.steps)
         requests: Counter[int] = Counter()
         for place, view in enumerate(self.all):
-            reaching = 0
+            reaching = 0  # requests that are at least this long
             for length in range(len(view.items), 0, -1):
                 reaching += ending_at[place, length]
                 requests[view.items[length - 1]] += reaching
@@ -64,6 +67,7 @@ class Views:
 
     def _add_step(self, reply: Reply, own: int | None, estimate: int) -> None:
         self.imported += reply.imported
+        caveat = _GAP if self._has_gaps else ""
         self.steps.append(
             Step(
                 address=reply.address,
@@ -76,7 +80,7 @@ class Views:
                 usage=reply.usage,
                 cost=Charge.of(reply.usage, reply.cost).cost_text,
                 reply=own,
-                caveat=_IMPORTED if reply.imported else _GAP if self._has_gaps else "",
+                caveat=_IMPORTED if reply.imported else caveat,
             )
         )
 

@@ -7,21 +7,21 @@ from msgspec.structs import replace
 
 from clew.engine.events import ToolResult
 from clew.engine.tasks import Task, TaskError, Tasks
-from clew.replay.steps import Entry
+from clew.replay.transcripts.steps import Entry
 from clew.tools.tasks import CreateInput, UpdateInput, updated
+
+_TOOLS = ("TodoWrite", "TaskCreate", "TaskUpdate")
 
 
 def tasks_after(tasks: Tasks, entry: Entry) -> Tasks:
     """A call that failed, or that makes no sense here, leaves them as they are."""
     call, record, result = entry.call, entry.record, entry.event
-    if not (call and record and isinstance(result, ToolResult)) or result.is_error:
+    if not (call and record and isinstance(result, ToolResult)) or result.is_error or call.name not in _TOOLS:
         return tasks
     with suppress(msgspec.ValidationError, TaskError):
         match call.name, call.input:
             case "TodoWrite", {"todos": list(todos)}:
-                listed = (
-                    _todo(number, todo) for number, todo in enumerate(todos, 1) if isinstance(todo, dict)
-                )
+                listed = [_todo(number, one) for number, one in enumerate(todos, 1) if isinstance(one, dict)]
                 return Tasks(tuple(listed), len(todos))
             case "TaskCreate", given:
                 return _created(tasks, msgspec.convert(given, CreateInput), record.detail.get("task"))

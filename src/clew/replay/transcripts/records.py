@@ -9,6 +9,8 @@ from msgspec import Raw, Struct
 
 from clew.engine.events import Usage
 
+QUEUE = "queue-operation"
+
 
 class Part(Struct, frozen=True):
     """A block of a message's content, of any type."""
@@ -36,10 +38,15 @@ class _Tokens(Struct, frozen=True):
     cache_creation: _Lifetimes | None = None
 
 
+_Content = str | list[Part] | None
+_decode_tokens = msgspec.json.Decoder(_Tokens, strict=False).decode
+_decode_detail = msgspec.json.Decoder(dict[str, Any]).decode
+
+
 class Message(Struct, frozen=True):
     id: str | None = None
     model: str | None = None
-    content: str | list[Part] | None = None
+    content: _Content = None
     stop_reason: str | None = None
     usage: Raw = Raw()
 
@@ -51,7 +58,7 @@ class Message(Struct, frozen=True):
     def tokens(self) -> Usage | None:
         """None if they are missing or odd, as a gateway's may be. That is no reason to lose the reply."""
         try:
-            used = msgspec.json.decode(self.usage, type=_Tokens, strict=False)
+            used = _decode_tokens(self.usage)
         except msgspec.DecodeError:
             return None
         usage = Usage(
@@ -101,7 +108,7 @@ class Record(Struct, frozen=True, rename="camel"):
 
     @property
     def is_reply(self) -> bool:
-        """The program also writes errors and filler in the model's name."""
+        """Whether the model wrote it. Claude Code also records errors and filler in the model's name."""
         return self.type == "assistant" and not self.is_api_error_message and self.body.model != "<synthetic>"
 
     @property
@@ -115,7 +122,7 @@ class Record(Struct, frozen=True, rename="camel"):
     def detail(self) -> dict[str, Any]:
         """What the tool reported beside the text that the model was sent."""
         try:
-            return msgspec.json.decode(self.tool_use_result, type=dict[str, Any])
+            return _decode_detail(self.tool_use_result)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return {}
 
@@ -142,8 +149,10 @@ def _mended(line: bytes) -> bytes:
 
 
 def parts_of(content: object) -> list[Part]:
-    """Of a tool result or an attachment."""
+    """Of a tool result or an attachment. Content of any other shape is given as its JSON."""
+    if isinstance(content, str):
+        return [Part("text", content)]
     try:
-        return Message(content=msgspec.convert(content, str | list[Part] | None)).parts
+        return Message(content=msgspec.convert(content, _Content)).parts
     except msgspec.ValidationError:
         return [Part("text", msgspec.json.encode(content).decode())]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from clew.engine.events import Notice, ToolCall, UserMessage
-from clew.replay.records import Part, Record, parts_of
+from clew.replay.transcripts.records import QUEUE, Part, Record, parts_of
 
 SUMMARY_OPENING = "This session is being continued from a previous conversation"
 ATTACHED = ("image", "document")
@@ -29,9 +29,10 @@ _HOUSEKEEPING = (
     "/add-dir /clear /color /compact /config /context /copy /effort /export /fast /mcp /model /output-style "
     "/permissions /plugin /rename /resume /theme"
 )
+_QUESTION = "AskUserQuestion"
 _FEEDBACK = r"(?s)The user doesn't want to (?:proceed|take this action)[^\n]*?the user said:\s(.+)"
 _ADVICE = "\n\nNote: The user's next message may contain"
-_EXIT_CODE_FIRST = [2, 1]  # the earliest version that is known to
+_EXIT_CODE_FIRST = [2, 1]  # the earliest version known to put a failed command's exit code before its output
 
 
 def parts_in(record: Record) -> list[Part]:
@@ -39,44 +40,64 @@ def parts_in(record: Record) -> list[Part]:
     match record.attachment:
         case {"type": "queued_command", "prompt": prompt}:
             return parts_of(prompt)
-    if record.type == "queue-operation":
+    if record.type == QUEUE:
         return parts_of(record.content) if record.operation == "enqueue" else []
     return record.body.parts if record.type == "user" else []
 
 
 def voices(record: Record) -> list[UserMessage | Notice]:
     """The record's text: what was typed as one message, and then the rest."""
-    parts = parts_in(record)
+    if not (parts := parts_in(record)):
+        return []
     texts = [part.text for part in parts if part.type == "text" and part.text and part.text.strip()]
-    if not (texts or any(part.type in ATTACHED for part in parts)):
+    if not (texts or attached_in(parts)):
         return []
     if not _may_be_typed(record) or any(part.type == "tool_result" for part in parts):
         return [Notice("meta", text) for text in texts]
     pieces = [piece for text in texts for piece in _pieces(text) if piece.text.strip()]
-    typed = "\n\n".join(piece.text for piece in pieces if isinstance(piece, UserMessage))
     if not pieces:
-        typed = "(an attachment, with no words)"
-    return [*([UserMessage(typed)] if typed else []), *(one for one in pieces if isinstance(one, Notice))]
+        return [UserMessage("(an attachment, with no words)")]
+    typed = "\n\n".join(piece.text for piece in pieces if isinstance(piece, UserMessage))
+    others = [piece for piece in pieces if isinstance(piece, Notice)]
+    return [UserMessage(typed), *others] if typed else [*others]
 
 
-def answers(call: ToolCall, record: Record, text: str, failed: bool) -> Iterator[UserMessage]:
+def typed_in(record: Record) -> str:
+    for voice in voices(record):
+        if isinstance(voice, UserMessage):
+            return voice.text
+    return ""
+
+
+def attached_in(parts: list[Part]) -> tuple[Part, ...]:
+    return tuple([part for part in parts if part.type in ATTACHED])
+
+
+def answers(call: ToolCall, record: Record, text: str, failed: bool) -> list[UserMessage]:
     """What the person said in a dialog, which the record holds as the call's result."""
-    if call.name == "AskUserQuestion" and not failed:
-        given, notes = record.detail.get("answers"), record.detail.get("annotations")
-        for question, answer in given.items() if isinstance(given, dict) else ():
-            said = list(map(str, answer)) if isinstance(answer, list) else [str(answer)]
-            match notes.get(question) if isinstance(notes, dict) else None:
-                case {"notes": str(note)} if note:
-                    said.append(note)
-            if words := ", ".join(said).strip():
-                yield UserMessage(words, question or call.name)
-    elif failed and not _could_forge_a_refusal(call, record) and (found := re.match(_FEEDBACK, text)):
-        words = found[1].partition(_ADVICE)[0].partition("<system-reminder>")[0].strip()
-        yield from [UserMessage(words, f"May I use {call.name}? The user refused.")] if words else ()
+    if not failed:
+        return list(_choices(record.detail)) if call.name == _QUESTION else []
+    if _could_forge_a_refusal(call, record) or not (found := re.match(_FEEDBACK, text)):
+        return []
+    words = found[1].partition(_ADVICE)[0].partition("<system-reminder>")[0].strip()
+    return [UserMessage(words, f"May I use {call.name}? The user refused.")] if words else []
+
+
+def _choices(detail: dict[str, object]) -> Iterator[UserMessage]:
+    given, annotations = detail.get("answers"), detail.get("annotations")
+    if not isinstance(given, dict):
+        return
+    for question, answer in given.items():
+        said = list(map(str, answer)) if isinstance(answer, list) else [str(answer)]
+        match annotations.get(question) if isinstance(annotations, dict) else None:
+            case {"notes": str(note)} if note:
+                said.append(note)
+        if words := ", ".join(said).strip():
+            yield UserMessage(words, question or _QUESTION)
 
 
 def _could_forge_a_refusal(call: ToolCall, record: Record) -> bool:
-    """A server words its own errors. So did a command, until its exit code was put first."""
+    """An MCP server writes the whole text of its errors, and so did a command in early versions."""
     if call.name == "Bash":
         return [*map(int, re.findall(r"\d{1,9}", str(record.version)))] < _EXIT_CODE_FIRST
     return call.name.startswith("mcp__")
@@ -95,6 +116,7 @@ def _may_be_typed(record: Record) -> bool:
 
 
 def _pieces(text: str) -> Iterator[UserMessage | Notice]:
+    """What was added before the typed words, the words, and what was added after them."""
     # Each addition runs to the last tag that could close it, so that nothing inside it can get out.
     while opening := re.match(rf"\s*{_ADDED}", text):
         added, closing, rest = text.rpartition(f"</{opening[1]}>")
@@ -113,11 +135,10 @@ def _pieces(text: str) -> Iterator[UserMessage | Notice]:
 
 
 def _command(text: str) -> UserMessage | Notice:
-    """One that expands to a prompt opens with its message. One that only works the program asks nothing."""
+    """A slash command is the user's words if it asks something of the model, and not if it only sets up."""
     name, given = re.search(_COMMAND, text), re.search(r"(?s)<command-args>(.*)</command-args>", text)
     arguments = given[1].strip() if given else ""
-    if name and (
-        text.startswith("<command-message>") or (arguments and name[1] not in _HOUSEKEEPING.split())
-    ):
+    expands_to_a_prompt = text.startswith("<command-message>")
+    if name and (expands_to_a_prompt or (arguments and name[1] not in _HOUSEKEEPING.split())):
         return UserMessage(f"{name[1]} {arguments}".strip())
     return Notice("meta", text)

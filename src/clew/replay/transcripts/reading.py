@@ -6,8 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from clew.replay.steps import Entry, RecordedEvent, Steps
-from clew.replay.tree import Link, TranscriptError, Tree
+from clew.replay.recorded import RecordedEvent
+from clew.replay.transcripts.links import Link
+from clew.replay.transcripts.steps import Entry, Steps
+from clew.replay.transcripts.tree import TranscriptError, Tree
+
+_BUFFER = 1 << 16
 
 
 def read_transcript(path: Path) -> Iterator[RecordedEvent]:
@@ -17,7 +21,7 @@ def read_transcript(path: Path) -> Iterator[RecordedEvent]:
     and not yet escaped. Raises TranscriptError for a file that is no transcript.
     """
     with opened(path) as tree:
-        for number, entry in enumerate(entries(tree, (link for link in tree.main if link.live)), 1):
+        for number, entry in enumerate(entries(tree, tree.live), 1):
             yield replace(entry.event, id=number)
 
 
@@ -26,7 +30,7 @@ def opened(path: Path, *, of_subagent: bool = False) -> Iterator[Tree]:
     if path.exists() and not path.is_file():
         raise TranscriptError(f"{path} is not a file. Name a transcript, which ends in .jsonl.")
     try:
-        file = path.open("rb")
+        file = path.open("rb", buffering=_BUFFER)
     except OSError as error:
         raise TranscriptError(f"Cannot read {path}: {error.strerror}.") from error
     with file:

@@ -1,0 +1,1 @@
+"""Reads Claude Code's transcripts: lines become records, records a tree, and a branch of it Clew's events."""
