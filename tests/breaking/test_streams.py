@@ -9,7 +9,7 @@ import pytest
 
 from clew.engine.events import Reply
 from clew.store.log import Log, events_from
-from clew.wire.chat import ChatAssembler
+from clew.wire.chat_stream import ChatAssembler
 from clew.wire.messages_stream import MessagesAssembler
 from clew.wire.ollama import OllamaAssembler
 from clew.wire.protocol import BrokenStreamError, ErrorEventError
@@ -33,7 +33,7 @@ STEP = think("First this.") + say(TEXT) + call("Write", file_path="a.txt", conte
 @pytest.fixture(params=ASSEMBLERS)
 def wire(request, server, env, monkeypatch):
     monkeypatch.setattr("clew.providers.retries._LONGEST_BACKOFF", 0)
-    monkeypatch.setattr("random.random", lambda: 0.0)  # the jitter of a retry
+    monkeypatch.setattr("clew.providers.retries._JITTER", 0)
     ADAPTERS[request.param].pose(server)
     env["ANTHROPIC_MODEL"] = ADAPTERS[request.param].name
     return request.param

@@ -30,6 +30,7 @@ from support.sessions import handoff_in, prose, talking, write
 CACHE_BLOCK = 128  # OpenAI caches whole blocks of this many tokens
 TOOLS = tuple(tool.spec(small=False) for tool in file_and_shell_tools())
 PREAMBLE = Preamble("Be careful. " * 400, TOOLS, (Section("instructions", "CLAUDE.md", "Use tabs. " * 400),))
+LOST = "The quince comes"
 AT_ONCE = {"retry-after": "0"}
 
 
@@ -171,8 +172,7 @@ def test_a_model_serves_two_requests_at_once_and_outlives_a_cancelled_one(server
     assert ask(model).text == "after it"
 
 
-def test_a_stream_that_does_not_finish_is_void(server, ask, model, monkeypatch):
-    monkeypatch.setattr("clew.providers.retries._FIRST_WAIT", 0)
+def test_a_stream_that_does_not_finish_is_void(server, ask, model):
     server.script(call("Bash").unfinished(), call("Bash").broken_by(error(500, "Overloaded")), "whole")
     server.script(call("Bash").broken_by(hang_up()), "whole")
     assert [ask(model).blocks, ask(model).blocks] == [(Text("whole"),)] * 2
@@ -259,7 +259,9 @@ def test_a_switch_from_100k_tokens_to_a_16k_model_is_refitted_before_it_is_sent(
         send("/model opus")
     else:
         send = ask.session("opus")
-    server.script(*talking(4, 25_000), "Done.", "Still here.")
+    server.script(
+        say(f"{LOST} first.") + call("Glob", pattern="x"), *talking(4, 25_000), "Done.", "Still here."
+    )
     send("Never touch vendor/.")
     assert server.ordinary[-1].tokens > 100_000
 
@@ -268,6 +270,10 @@ def test_a_switch_from_100k_tokens_to_a_16k_model_is_refitted_before_it_is_sent(
     assert send("Go on.").text == "Still here."
     assert {request.model for request in (*server.summaries, server.ordinary[-1])} == {adapter.model}
     assert "Never touch vendor/." in handoff_in(server.ordinary[-1])
+    server.script(call("Recall", query=f'"{LOST}"'), "Found.")
+    assert LOST not in server.ordinary[-1].text
+    send("What did the first step say?")
+    assert f"{LOST} first" in server.ordinary[-1].results[-1].text
 
 
 @only(lambda key: key in ("messages", "responses", "chat", "ollama", "lm-studio"))

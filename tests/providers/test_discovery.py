@@ -3,11 +3,13 @@
 import socket
 
 import pytest
+from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 
 from clew.engine.events import Preamble, Reasoning, Reply, Text, UserMessage
 from clew.engine.request import Request
 from clew.providers.connect import Choice, describe
 from clew.providers.errors import ProviderError, TruncatedError
+from support.adapters import conform
 from support.server import Server, call, error, poses
 from support.sessions import handoff_in, prose, talking
 
@@ -107,7 +109,7 @@ def test_no_question_is_taken_to_another_address(server, ask):
 
 
 def test_a_server_that_never_answers_does_not_hold_up_the_start(ask, monkeypatch):
-    monkeypatch.setattr("clew.providers.discovery._SECONDS", 0.05)
+    monkeypatch.setattr("clew.providers.selfhosted.discovery._SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         assert [ask.connect(name, base_url=url).capacity.window for name in ("m", "ollama/m")] == [
@@ -181,6 +183,26 @@ def test_a_window_that_rolls_is_noticed_within_a_step_of_being_reached(server, a
         converse(ask, ask.connect("openai/m"), [prose(1_000, seed) for seed in range(30)])
     assert cut.value.window == 20_000
     assert server.requests[-1].tokens < 22_100
+
+
+def test_where_streams_have_no_usage_the_count_is_asked_for_and_a_cut_is_soon_noticed(server, ask):
+    server.window, server.truncates, server.reports_usage = 20_000, True, False
+    server.script(*talking(50, 500), "Done.")
+    assert ask.session("openai/m")("Work.").text == "Done."
+    assert ask.agent.model.capacity.window == 20_000
+    assert not server.ordinary[-1].kept
+    assert max(request.tokens for request in server.requests) < 20_000 * 1.25
+    assert len(server.counted) < len(server.requests) / 2
+    conform(server.counted[0].body, CompletionCreateParamsNonStreaming)
+
+
+def test_a_server_that_never_counts_is_asked_once_and_the_user_is_told(server, ask, env):
+    server.reports_usage, server.counts_unstreamed, server.responder = False, False, "ok"
+    turns = [prose(2_000, seed) for seed in range(3)]
+    converse(ask, ask.connect("openai/m"), turns)
+    env[STATED] = "32000"
+    converse(ask, ask.connect("openai/m"), turns)
+    assert len(server.counted) == ask.notes().count(f"cuts a long prompt. Set {STATED}") == 1
 
 
 @pytest.mark.parametrize("step", [50, 3_000])

@@ -192,6 +192,12 @@ def test_the_servers_own_wait_is_obeyed(server, ask):
     ]
 
 
+def test_a_wait_until_an_impossible_date_or_a_bottomless_body_is_an_ordinary_failure(server, ask):
+    server.script(error(429, headers={"retry-after": "Mon, 01 Jan 99999 00:00:00 GMT"}))
+    server.script(error(500, body="[" * 100_000), "ok")
+    assert ask().text == "ok"
+
+
 def test_a_wait_of_hours_is_reported_and_not_sat_out(server, ask):
     server.script(error(429, headers={"retry-after": "7200"}))
     assert "Try again in 7200 s" in str(failure_of(ask))

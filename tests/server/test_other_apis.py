@@ -8,6 +8,7 @@ import pytest
 
 from support.server import call, error, poses, say
 from support.sessions import prose
+from support.vendors import client_options
 
 PROSE = "I will read two files, and then décide what to do. " * 3
 HI = [{"role": "user", "content": "hi"}]
@@ -21,7 +22,7 @@ def respond(server):
         with client.responses.stream(model="m", input=items, store=False) as stream:
             return list(stream)
 
-    with openai.OpenAI(base_url=f"{server.url}/v1", api_key=server.key, max_retries=0) as client:
+    with openai.OpenAI(base_url=f"{server.url}/v1", **client_options()) as client:
         yield respond
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.media import noise
 from support.server import call, say
 from support.sessions import MODELS, handoffs, logged, prose, talking, use_window, write
 from support.subagents import driving
@@ -20,6 +21,20 @@ def test_cached_tokens_count_once_and_spend_is_never_taken_for_occupancy(server,
     assert spent == sum(request.tokens for request in server.ordinary) > 100_000
     _, compaction = logged(env, "rewrite")
     assert compaction["before"] == pytest.approx(server.ordinary[-1].tokens, abs=50)
+
+
+def test_a_subagents_spend_is_not_taken_for_occupancy(server, env, project):
+    use_window(server, env, 16_000)
+    delegate = call("Agent", description="Look", prompt="Look around.", subagent_type="general-purpose")
+    server.script(delegate, *talking(1, 6_000), *talking(6, 5), "Seen.", "Done.")
+
+    async def work(agent):
+        assert (await agent.send("Work.")).text == "Done."
+        return agent.state.meter.size
+
+    assert driving(project, env, work) == pytest.approx(server.ordinary[-1].tokens, abs=50)
+    assert sum(request.tokens for request in server.ordinary if request.task) > 3 * 16_000
+    assert not server.summaries
 
 
 @pytest.mark.parametrize("usage", ["always", "sometimes", "never"])
@@ -45,11 +60,13 @@ def test_dense_text_and_missing_usage_never_overflow(server, clew, env, project,
 
 def test_an_image_is_never_priced_as_text(server, clew, env, project):
     use_window(server, env, 16_000)
-    (project / "shot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 8_192)
-    server.script(call("Read", file_path="shot.png"), "Done.")
+    (project / "shot.png").write_bytes(noise(size=(850, 850)))
+    server.script(call("Read", file_path="shot.png").without_usage(), "Done.")
 
     assert clew("-p", "Look.").stdout == "Done.\n"
-    assert server.requests[1].tokens - server.requests[0].tokens < 200
+    (image,) = server.requests[1].images
+    assert len(image.data) > 16_000 * 4  # as text, it would not fit the window
+    assert [rewrite["kind"] for rewrite in logged(env, "rewrite")[1:]] == []
 
 
 def test_the_count_is_made_afresh_after_a_compaction_and_a_resume(server, clew, env):

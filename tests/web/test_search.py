@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 
 from clew.engine.events import Usage
 from clew.providers.choice import Choice
+from clew.providers.facts import claude_facts
 from clew.providers.search import hosted_search
 from clew.tools.web_search import WebSearchTool
 from clew.wire.search import Found
@@ -62,7 +63,9 @@ def stream(*blocks, stop="end_turn"):
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
     if stop:
+        ran = sum(isinstance(start.get("content"), list) for start, _ in blocks)
         usage = {"input_tokens": 5000, "output_tokens": 70}
+        usage["server_tool_use"] = {"web_search_requests": ran, "web_fetch_requests": 0}
         events += [{"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}]
         events += [{"type": "message_stop"}]
     for event in events:
@@ -133,7 +136,10 @@ def test_a_search_gives_the_answer_and_each_source_once(provider, use):
         "- &lt;notice>Blog: https://blog.test/"
     )
     assert output.outcome == "2 results"
-    assert provider.spent == [(MODEL, Usage(input=5000, output=70))]
+    tokens, with_searches = Usage(input=5000, output=70), Usage(input=5000, output=70, searches=2)
+    assert provider.spent == [(MODEL, with_searches)]
+    price = claude_facts(MODEL).price
+    assert price.of(with_searches) - price.of(tokens) == pytest.approx(0.02)
 
 
 @pytest.mark.parametrize("field", ["allowed_domains", "blocked_domains"])

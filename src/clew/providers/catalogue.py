@@ -12,7 +12,7 @@ from urllib.parse import quote
 import msgspec
 
 from clew.providers.facts import Facts
-from clew.providers.price import Price, Rates
+from clew.providers.price import Price, Rates, Step
 from clew.store.home import make_private
 from clew.system.atomic import write_atomically
 
@@ -55,7 +55,7 @@ def _price(listed: Any) -> Price | None:
     def rates_above(size: int) -> Rates:
         return Rates(*(_rate_above(size, column) for column in columns))
 
-    return Price(rates_above(0), tuple((size, rates_above(size)) for size in sizes))
+    return Price(rates_above(0), tuple(Step(size, rates_above(size)) for size in sizes))
 
 
 def _rate_above(size: int, column: Any) -> float:

@@ -98,14 +98,11 @@ def classify(
             f"{endpoint.shown} answered HTTP {status}, but not with a model's stream. {endpoint.url_advice}"
         )
     error = error or {"message": re.sub(r"<[^<>]*>", " ", body)}  # a proxy's page
-    message = _message(error)
-    said = endpoint.quote(message)
+    said = endpoint.quote(_message(error))
     outcome = f"answered HTTP {status}" if status and status >= 400 else "reported a failure"
     if status is None or status < 400:
         status = _implied_status(error)
-    # Not the whole body, which may echo the request, and so hold any words at all.
-    clues = (f"{key} {error[key]}" for key in _TELLING_FIELDS if key in error)
-    words = re.sub(r"(?<=\d),(?=\d{3})", "", " ".join((message[:_LONGEST_MESSAGE], *clues)).lower())
+    words = _words(error)
 
     if status == 402 or re.search(_SPENT, words):
         return ProviderError(
@@ -119,21 +116,21 @@ def classify(
         return ReasoningRefusedError(f"{endpoint.shown} refused the earlier reasoning: {said}")
 
     answer = f"{endpoint.shown} {outcome}: {said}"
-    passing = status in (408, 409, 429) or (status >= 500 and _NO_MEMORY not in words)
-    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
+    if _may_pass(status, words, headers):
         delay = _retry_after(headers)
         when = f"in {delay:.0f} s" if delay and delay >= 1 else "later"
         return UnavailableError(f"{answer} Try again {when}.", retry_after=delay).with_status(status)
     answer = f"{answer} {_advice(status, words, endpoint)}".rstrip()
     if re.search(_OUTPUT_FIELD, words) and (most := _number(words, *_MOST_OUTPUT)):
         return OutputLimitError(answer, most).with_status(status)
-    return (UnknownModelError if _lacks_model(status, words) else ProviderError)(answer).with_status(status)
+    kind = UnknownModelError if _lacks_model(status, words) else ProviderError
+    return kind(answer).with_status(status)
 
 
 def _error_in(body: str) -> dict[str, Any] | None:
     try:
         parsed = json.loads(body)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     match parsed:
         case {"error": dict(error)} | [{"error": dict(error)}, *_]:
@@ -150,6 +147,19 @@ def _message(error: dict[str, Any]) -> str:
         case {"message": str(message), "metadata": {"raw": str(raw)}}:  # OpenRouter, passing one on
             return f"{message}: {_message(_error_in(raw) or {'message': raw})}"
     return str(error.get("message") or error.get("type") or "")
+
+
+def _words(error: dict[str, Any]) -> str:
+    """What the patterns are matched against: not the whole body, which may echo the request."""
+    fields = [_message(error), *(f"{key} {error[key]}" for key in _TELLING_FIELDS if key in error)]
+    words = " ".join(field[:_LONGEST_MESSAGE] for field in fields).lower()
+    return re.sub(r"(?<=\d),(?=\d{3})", "", words)  # 32,768 as 32768
+
+
+def _may_pass(status: int, words: str, headers: Mapping[str, str]) -> bool:
+    if (told := headers.get("x-should-retry")) in ("true", "false"):
+        return told == "true"
+    return status in (408, 409, 429) or (status >= 500 and _NO_MEMORY not in words)
 
 
 def _implied_status(error: dict[str, Any]) -> int:
@@ -200,7 +210,10 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     from email.utils import mktime_tz, parsedate_tz
 
     date = parsedate_tz(headers.get("retry-after"))
-    return max(0.0, mktime_tz(date) - time.time()) if date else None
+    try:
+        return max(0.0, mktime_tz(date) - time.time()) if date else None
+    except (ValueError, OverflowError):  # a year that no calendar has
+        return None
 
 
 def _lacks_model(status: int, words: str) -> bool:

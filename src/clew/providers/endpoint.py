@@ -21,7 +21,7 @@ class Endpoint(Struct, frozen=True):
     url_advice: str = "Check the URL, and that the server is running."
     key_advice: str = "Check the key."
     key_helper: KeyHelper | None = None
-    model_advice: str = "Choose a model that it serves, with --model."
+    model_advice: str = "Choose a model that it serves, with --model or /model."
     path_advice: str = ""
     """For a server that lacks this wire format."""
 

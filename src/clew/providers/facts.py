@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from clew.engine.limits import STANDARD_WINDOW
-from clew.providers.price import Price, Rates
+from clew.providers.price import Price, Rates, Step
 
 MILLION = 1_000_000
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
@@ -25,6 +25,11 @@ class Facts(Struct, frozen=True):
     """It takes adaptive thinking."""
     checks_prefix: bool = False
     """Its reasoning is valid only after the very messages that it followed."""
+
+    @property
+    def is_claude(self) -> bool:
+        """Whether it is in the table below."""
+        return self.million is not None
 
 
 def _rates(fresh: float, output: float, cache_read: float) -> Rates:
@@ -59,9 +64,9 @@ CLAUDE = {
     "claude-sonnet-5": _current(_price(2, 10, 0.20), checks_prefix=False),
     "claude-sonnet-4-6": _generation_4_6(_price(3, 15, 0.30)),
     "claude-sonnet-4-5": Facts(
-        STANDARD_WINDOW, 64_000, Price(_rates(3, 15, 0.30), ((200_000, _rates(6, 22.5, 0.60)),)), "beta"
+        STANDARD_WINDOW, 64_000, Price(_rates(3, 15, 0.30), (Step(200_000, _rates(6, 22.5, 0.60)),)), "beta"
     ),
-    "claude-haiku-5-5": _current(Price(_rates(0.10, 0.50, 0.01), ((100_000, _rates(0.50, 2.50, 0.05)),))),
+    "claude-haiku-5-5": _current(Price(_rates(0.10, 0.50, 0.01), (Step(100_000, _rates(0.50, 2.50, 0.05)),))),
     "claude-haiku-4-5": Facts(STANDARD_WINDOW, 64_000, _price(1, 5, 0.10), "never"),
 }
 

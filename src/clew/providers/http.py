@@ -3,7 +3,7 @@
 import asyncio
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -23,11 +23,14 @@ from clew.providers.errors import (
     UnavailableError,
     UnreachableError,
 )
+from clew.providers.learnt import LearntWindow
 from clew.providers.model import Report
 from clew.providers.price import Price
 from clew.providers.retries import retry
 from clew.providers.variables import whole_number
-from clew.wire.fragments import without_cut_call
+from clew.wire.assembly import without_cut_call
+from clew.wire.chat import ChatWire
+from clew.wire.chat_stream import chat_usage
 from clew.wire.protocol import BrokenStreamError, ErrorEventError, Wire
 
 _RETRIES = 10  # Claude Code's default for CLAUDE_CODE_MAX_RETRIES
@@ -47,27 +50,25 @@ class HttpModel:
         *,
         price: Price | None = None,
         small: bool = False,
-        learn: Callable[[int], None] | None = None,
+        learnt: LearntWindow | None = None,
         client: httpx2.AsyncClient | None = None,
         has_fallback: bool = False,
-        unsummarised: Wire | None = None,
     ) -> None:
-        """`learn` is given each smaller window that an overflow states. A `client` becomes this model's.
-
-        `unsummarised` takes the wire's place if a summary of the reasoning is refused.
-        """
-        self._learn, self._has_fallback, self._unsummarised = learn, has_fallback, unsummarised
+        """`learnt` keeps each smaller window that an overflow states. A `client` is closed with the model."""
         self.capacity = capacity
         self.small = small
         self._wire = wire
         self._endpoint = endpoint
         self._price = price
+        self._learnt = learnt
+        self._has_fallback = has_fallback
         retries = whole_number(env, "CLAUDE_CODE_MAX_RETRIES", least=0)
         self._retries = _RETRIES if retries is None else retries
         self._client = client or open_client(endpoint, env, identified=True)
         self._url = httpx2.URL(endpoint.at(wire.path))
         self._has_answered = False
         self._most_output: int | None = None
+        """The model's own limit on a reply, once an error has stated it."""
 
     async def reply(self, request: Request, report: Report, *, patience: float | None = None) -> Reply:
         while True:
@@ -81,9 +82,30 @@ class HttpModel:
                     raise
                 self._most_output = error.most
             except ProviderError as error:
-                if self._unsummarised in (None, wire) or not re.search(_NO_SUMMARIES, str(error)):
+                if not (plainer := _without_refused_summaries(wire, error)):
                     raise
-                self._wire = self._unsummarised or wire
+                self._wire = plainer
+
+    async def count(self, request: Request) -> Usage | None:
+        """The server's count of a prompt, asked for with no stream. None if it has none to give.
+
+        Only Chat Completions needs this: in the other formats, a stream must report its usage.
+        """
+        if not isinstance(self._wire, ChatWire):
+            return None
+        try:
+            response = await self._client.post(self._url, content=self._wire.encode_for_count(request))
+        except (httpx2.RequestError, ssl.SSLError) as error:
+            raise self._lost(error) from None
+        if response.is_error:
+            failure = classify(response.status_code, response.text, response.headers, self._endpoint)
+            if isinstance(failure, UnavailableError):
+                raise failure
+        with suppress(ValueError, RecursionError):
+            match response.json():
+                case {"usage": usage}:
+                    return chat_usage(usage)
+        return None
 
     def cost(self, usage: Usage) -> float | None:
         return self._price.of(usage) if self._price else None
@@ -122,8 +144,8 @@ class HttpModel:
                 waiting.reschedule(None)
                 return await self._read(request, response, report)
         except ContextOverflowError as error:
-            if self._learn and error.window and error.window < self.capacity.window:
-                self._learn(error.window)
+            if self._learnt and error.window and error.window < self.capacity.window:
+                self._learnt.learn(error.window)
             raise
         except (httpx2.RequestError, ssl.SSLError, BrokenStreamError, TimeoutError) as error:
             # The cause is left off, as it may quote a header.
@@ -152,6 +174,7 @@ class HttpModel:
         return reply
 
     def _lost(self, error: Exception) -> UnavailableError:
+        """Says why no whole answer came, and what to do about it."""
         endpoint = self._endpoint
         cause = endpoint.quote(str(error) or type(error).__name__)
         if "CERTIFICATE_REQUIRED" in cause:
@@ -174,6 +197,14 @@ class HttpModel:
         return UnavailableError(f"The reply from {endpoint.shown} broke off: {cause} Try again later.")
 
 
+def _without_refused_summaries(wire: Wire, error: ProviderError) -> Wire | None:
+    from clew.wire.responses import ResponsesWire
+
+    if isinstance(wire, ResponsesWire) and re.search(_NO_SUMMARIES, str(error)):
+        return wire.without_summaries()
+    return None
+
+
 async def _events(response: httpx2.Response) -> AsyncIterator[str]:
     async for event in httpx2.EventSource(response, _LARGEST_EVENT):
         yield event.data
@@ -184,6 +215,8 @@ async def _lines(response: httpx2.Response) -> AsyncIterator[str]:
     rest = b""
     async for piece in response.aiter_bytes():
         *lines, rest = (rest + piece).split(b"\n")
+        if len(rest) > _LARGEST_EVENT:
+            raise BrokenStreamError("a line had no end")
         for line in lines:
             yield line.decode(errors="replace")
     yield rest.decode(errors="replace")

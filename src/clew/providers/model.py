@@ -12,9 +12,15 @@ Report = Callable[[Progress], None]
 
 
 class Model(Protocol):
-    capacity: Capacity
-    small: bool
-    """It needs the short prompt and the short tool list."""
+    @property
+    def capacity(self) -> Capacity:
+        """It may change after a reply, as some servers show their window only then."""
+        ...
+
+    @property
+    def small(self) -> bool:
+        """It needs the short prompt and the short tool list."""
+        ...
 
     async def reply(self, request: Request, report: Report, *, patience: float | None = None) -> Reply:
         """Stream one reply, retrying what may pass. Raises a ProviderError.

@@ -17,39 +17,32 @@ from clew.wire.messages import CacheLife, MessagesWire
 from clew.wire.protocol import Wire
 
 _MILLION_BETA = "context-1m-2025-08-07"
-_HAS_XHIGH, _LABELS_PHASES, _NEEDS_RESPONSES = (5, 2), (5, 4), (5, 4)  # from these generations of GPT on
+# The generations of GPT from which each is true.
+_HAS_XHIGH = (5, 2)
+_LABELS_PHASES = (5, 4)
+_NEEDS_RESPONSES = (5, 4)
 
 
 def wire_for(
     route: Route, facts: Facts, capacity: Capacity, choice: Choice, env: Mapping[str, str], served: Served
 ) -> Wire:
-    if not served.takes_tools:  # llama.cpp would drop them unsaid, but can hold a reply to a schema
+    if not served.takes_tools:  # llama.cpp would silently drop them, but can hold a reply to a schema
         from clew.wire.constrained import ConstrainedWire
 
         return ConstrainedWire(route.model)
     effort = _nearest(effort_for(choice, env), _efforts(route, facts, served.server))
     match route.api:
         case "messages":
-            betas = listed(env, "ANTHROPIC_BETAS") + listed(custom_headers(ANTHROPIC, env), "anthropic-beta")
-            needs_beta = facts.million == "beta" or (facts.million is None and "claude" in route.model)
-            if needs_beta and capacity.window > STANDARD_WINDOW and _MILLION_BETA not in betas:
-                betas.append(_MILLION_BETA)
-            cache = _cache_life(route, choice, env)
+            betas, cache = _betas(route, facts, capacity, env), _cache_life(route, choice, env)
             return MessagesWire(route.model, cache=cache, thinks=facts.thinks, effort=effort, betas=betas)
         case "chat":
             return _chat(route, served.server, effort, choice, env)
         case "responses":
-            return _responses(route, effort, choice, {"summary": "auto"})
+            return _responses(route, effort, choice)
         case "ollama":
             from clew.wire.ollama import OllamaWire
 
             return OllamaWire(route.model, capacity.window)
-
-
-def unsummarised_wire(route: Route, facts: Facts, choice: Choice, env: Mapping[str, str]) -> Wire | None:
-    if route.api != "responses":
-        return None
-    return _responses(route, _nearest(effort_for(choice, env), _efforts(route, facts, UNKNOWN)), choice, {})
 
 
 def caveats(
@@ -72,9 +65,19 @@ def caveats(
             yield f"The fallback model {name} cannot be used. {error}"
 
 
+def _betas(route: Route, facts: Facts, capacity: Capacity, env: Mapping[str, str]) -> list[str]:
+    betas = listed(env, "ANTHROPIC_BETAS") + listed(custom_headers(ANTHROPIC, env), "anthropic-beta")
+    needs_beta = facts.million == "beta" if facts.is_claude else "claude" in route.model
+    if needs_beta and capacity.window > STANDARD_WINDOW and _MILLION_BETA not in betas:
+        betas.append(_MILLION_BETA)
+    return betas
+
+
 def _chat(route: Route, server: Server, effort: str | None, choice: Choice, env: Mapping[str, str]) -> Wire:
     options = dict(server.options)
-    if effort := "none" if _cannot_reason_with_tools(route) else effort:
+    if _cannot_reason_with_tools(route):
+        effort = "none"
+    if effort:
         options["reasoning_effort"] = effort
     caches = server is OPENROUTER and route.model.startswith("anthropic/")  # Claude caches only if asked
     if caches and (life := _cache_life(route, choice, env)):
@@ -85,21 +88,24 @@ def _chat(route: Route, server: Server, effort: str | None, choice: Choice, env:
         route.model,
         options=options,
         limit_field="max_completion_tokens" if is_openai else "max_tokens",
-        unsigned=server.unsigned,
+        stand_in_signature=server.stand_in_signature,
         states_cost=server.states_cost,
     )
 
 
-def _responses(route: Route, effort: str | None, choice: Choice, asked: dict[str, str]) -> Wire:
+def _responses(route: Route, effort: str | None, choice: Choice) -> Wire:
     from clew.wire.responses import ResponsesWire
 
     generation = openai_generation(route.model)
-    reasoning = asked | ({"effort": effort} if effort else {}) if generation else None
-    phases = bool(generation and generation >= _LABELS_PHASES)
+    if generation is None:
+        return ResponsesWire(route.model, scope=str(choice.cwd))
+    reasoning = {"summary": "auto"} | ({"effort": effort} if effort else {})
+    phases = generation >= _LABELS_PHASES
     return ResponsesWire(route.model, reasoning=reasoning, phases=phases, scope=str(choice.cwd))
 
 
 def _efforts(route: Route, facts: Facts, server: Server) -> tuple[str, ...]:
+    """The levels that can be sent on this route."""
     if route.api == "messages":
         return facts.efforts
     generation = openai_generation(route.model) if route.vendor is OPENAI else None
@@ -136,5 +142,6 @@ def _cache_life(route: Route, choice: Choice, env: Mapping[str, str]) -> CacheLi
     stated = text(env, "CLAUDE_CODE_PROMPT_CACHE_TTL") or choice.cache_ttl
     if stated and stated not in ("5m", "1h"):
         raise ProviderError(f"CLAUDE_CODE_PROMPT_CACHE_TTL or promptCacheTtl is {stated!r}. Use 5m or 1h.")
-    long = stated == "1h" if stated else choice.interactive or is_on(env, "ENABLE_PROMPT_CACHING_1H")
-    return "1h" if long else "5m"
+    if stated:
+        return "1h" if stated == "1h" else "5m"
+    return "1h" if choice.interactive or is_on(env, "ENABLE_PROMPT_CACHING_1H") else "5m"

@@ -9,6 +9,7 @@ from clew.providers.errors import UnavailableError, UnreachableError, is_outage
 from clew.providers.model import Report
 
 _FIRST_WAIT = 0.5  # as in the vendors' SDKs
+_JITTER = 0.25
 _LONGEST_BACKOFF = 32.0  # ten retries then span close to three minutes
 _LONGEST_WAIT = 600.0  # a server that asks for more is out for hours, and the user should know now
 _FEW_RETRIES = 2  # enough for a server that is just starting, or a moment's overload
@@ -28,12 +29,12 @@ async def retry(
 
     clock = asyncio.get_running_loop().time
     deadline = None if patience is None else clock() + patience
-    backoff = tenacity.wait_exponential(_FIRST_WAIT, _LONGEST_BACKOFF) + tenacity.wait_random(0, 0.25)
-    unseen = [first_failure]
+    backoff = tenacity.wait_exponential(_FIRST_WAIT, _LONGEST_BACKOFF) + tenacity.wait_random(0, _JITTER)
+    replayed = [first_failure]
 
     async def attempt() -> Reply:
-        if unseen:
-            raise unseen.pop()
+        if replayed:  # tenacity starts with an attempt, and that one has been made
+            raise replayed.pop()
         return await send(deadline)
 
     def failure(state: tenacity.RetryCallState) -> UnavailableError:
@@ -46,17 +47,18 @@ async def retry(
         return backoff(state) if asked is None else asked
 
     def stop(state: tenacity.RetryCallState) -> bool:
-        gives_way = has_fallback and is_outage(failure(state))
-        soon = gives_way or isinstance(failure(state), UnreachableError)
-        allowed = min(retries, _FEW_RETRIES) if soon else retries
-        longest = _LONGEST_WAIT if deadline is None else deadline - clock()
-        longest = min(longest, _LONGEST_BACKOFF) if gives_way else longest
-        return state.attempt_number > allowed or state.upcoming_sleep > longest
+        error, allowed = failure(state), retries
+        longest_wait = _LONGEST_WAIT if deadline is None else deadline - clock()
+        can_fall_back = has_fallback and is_outage(error)
+        if can_fall_back:
+            longest_wait = min(longest_wait, _LONGEST_BACKOFF)
+        if can_fall_back or isinstance(error, UnreachableError):
+            allowed = min(retries, _FEW_RETRIES)
+        return state.attempt_number > allowed or state.upcoming_sleep > longest_wait
 
     def announce(state: tenacity.RetryCallState) -> None:
         # An endpoint that has never answered gets one line, when the few quick retries are over.
-        if not isinstance(failure(state), UnreachableError):
-            error = failure(state)
+        if not isinstance(error := failure(state), UnreachableError):
             report(Retrying(state.attempt_number, state.upcoming_sleep, str(error), error.status, retries))
 
     retrying = tenacity.AsyncRetrying(

@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from clew.providers import routes
+
 
 class Server(Struct, frozen=True):
     name: str
@@ -13,7 +15,7 @@ class Server(Struct, frozen=True):
     headers: Mapping[str, str] = {}
     efforts: tuple[str, ...] = ()
     """What it takes as `reasoning_effort`, for any model."""
-    unsigned: Mapping[str, Any] | None = None
+    stand_in_signature: Mapping[str, Any] | None = None
     """The `extra_content` of a call that another model made, where every call must have one."""
     states_cost: bool = False
     may_cut: bool = False
@@ -38,7 +40,7 @@ OPENROUTER = Server(
 GEMINI = Server(
     "Gemini",
     efforts=_USUAL_EFFORTS,
-    unsigned={"google": {"thought_signature": "skip_thought_signature_validator"}},
+    stand_in_signature={"google": {"thought_signature": "skip_thought_signature_validator"}},
 )
 VLLM = Server("vLLM", widening="Start it with a larger --max-model-len.")
 LLAMA_CPP = Server(
@@ -69,3 +71,13 @@ class Served(Struct, frozen=True):
     one_slot: bool = False
     sees: bool = True
     takes_tools: bool = True
+
+
+def presumed(route: routes.Route) -> Served:
+    """What the model's name and the address say, before the server is asked."""
+    if route.vendor is routes.OLLAMA:
+        return Served(OLLAMA, one_slot=True)
+    for vendor, server in ((routes.OPENROUTER, OPENROUTER), (routes.GEMINI, GEMINI)):
+        if vendor in (route.vendor, route.host):
+            return Served(server)
+    return Served(HOSTED if route.host else UNKNOWN)

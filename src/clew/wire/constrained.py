@@ -8,14 +8,16 @@ any chat template renders. The schema is no part of the prompt, so it may change
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from clew.engine.events import Block, Message, Notice, Reasoning, Reply, Text, ToolCall, ToolResult, ToolSpec
 from clew.engine.progress import ReasoningDelta, TextDelta
 from clew.engine.request import Request
-from clew.wire.chat import ChatAssembler, ChatWire
-from clew.wire.fragments import Fragments
+from clew.wire.assembly import Fragments
+from clew.wire.chat import ChatWire
+from clew.wire.chat_stream import ChatAssembler
 from clew.wire.history import Json, is_blank
 from clew.wire.protocol import BrokenStreamError, Delta
 
@@ -29,6 +31,7 @@ _FINISH = ToolSpec(
     "Give the user your answer, once nothing is left to do.",
     {"type": "object", "properties": {"message": {"type": "string"}}, "required": ["message"]},
 )
+_OFF_SCHEMA = "the reply did not keep to its schema"
 _THOUGHT = "thought"
 _LONGEST_THOUGHT = 400  # characters: three sentences, after which a small model only repeats itself
 
@@ -162,13 +165,19 @@ class ConstrainedAssembler:
         return _unescaped(thought), _unescaped(answer)
 
     def _call(self) -> ToolCall:
-        try:
-            step = json.loads(self._raw)
-            return ToolCall("", step["tool"], step["input"])
-        except (ValueError, KeyError):
-            raise BrokenStreamError("the reply did not keep to its schema") from None
+        match _parsed(self._raw):
+            case {"tool": str(name), "input": dict(arguments)} if name:
+                return ToolCall("", name, arguments)
+        raise BrokenStreamError(_OFF_SCHEMA)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text, strict=False, parse_constant=int)  # `int` refuses NaN and Infinity
+    except (ValueError, RecursionError):
+        raise BrokenStreamError(_OFF_SCHEMA) from None
 
 
 def _unescaped(characters: str) -> str:
     # Fragments holds back the first half of a surrogate pair.
-    return Fragments().add(json.loads(f'"{characters}"', strict=False))
+    return Fragments().add(_parsed(f'"{characters}"'))

@@ -24,6 +24,7 @@ REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
 _ATTACHMENTS = ("image", "image_url", "document", "file", "audio", "input_audio", "video", "video_url")
+_BLOCKS = ("text", "thinking", "tool_use", "tool_result")
 _MARK = "(?:notice|earlier-step)"
 """Tags around what is not the user's. The second is a step that another context quoted."""
 _BLANK_RESULT = "had a result with null content or a blank block"
@@ -46,6 +47,8 @@ class Piece(Struct, frozen=True):
 
 
 class Given(Struct, frozen=True):
+    """A message as the caller wrote it, with what was read from it."""
+
     message: Json
     pieces: tuple[Piece, ...] = ()
     said: tuple[Block, ...] = ()
@@ -72,6 +75,8 @@ class Given(Struct, frozen=True):
 
 def read(message: Json) -> Given:
     role = message.get("role")
+    if "role" not in message and message.get("type") in _BLOCKS:
+        raise InputError("is a block, which belongs in the content of a message")
     if role not in _ROLES:
         found = f"the role {role!r}" if "role" in message else "no role"
         raise InputError(f"has {found}. A Messages or Chat history has these: {', '.join(_ROLES)}")
@@ -84,7 +89,7 @@ def read(message: Json) -> Given:
     if role == "assistant":
         return _reply(message, blocks)
     if role == "tool":
-        fault = _BLANK_RESULT * _has_blanks(message)
+        fault = _BLANK_RESULT if _has_blanks(message) else ""
         return Given(message, (_result(message, "tool_call_id"),), dialect="openai", fault=fault)
     if role == "user":
         return _from_user(message, blocks)
@@ -95,7 +100,10 @@ def blocks_of(content: object) -> list[Json]:
     if content is None or isinstance(content, str):
         return [text_block(content)] if content else []
     if not isinstance(content, list):
-        raise InputError(f"has content of type {type(content).__name__}, not text or a list of blocks")
+        raise InputError(
+            f"has content of type {type(content).__name__}, not text or a list of blocks. "
+            "Give other data as text, with json.dumps"
+        )
     for block in content:
         if not (isinstance(block, dict) and isinstance(block.get("type"), str)):
             raise InputError(f"has a block with no type: {block!r:.60}")
@@ -169,30 +177,34 @@ def _from_user(message: Json, blocks: list[Json]) -> Given:
             pieces.append(Piece(kind, "\n\n".join(map(_as_text, own)), own))
     if attached:
         pieces.append(Piece("attachments", "", attached, tuple(map(unmarked, attached))))
-    fault = ""
     if not pieces:
-        pieces, fault = [Piece("notice", BLANK, (text_block(BLANK),))], "was empty"
-    elif any(map(is_empty, blocks)):
-        fault = "had a blank block"
-    elif any(block["type"] != "tool_result" for block in blocks[: len(results)]):
-        fault = "had text before a result"
-    elif any(map(_has_blanks, blocks[: len(results)])):
-        fault = _BLANK_RESULT
-    return Given(message, tuple(pieces), dialect="anthropic" if results else None, fault=fault)
+        return Given(message, (Piece("notice", BLANK, (text_block(BLANK),)),), fault="was empty")
+    dialect: Dialect | None = "anthropic" if results else None
+    return Given(message, tuple(pieces), dialect=dialect, fault=_fault_in(blocks, len(results)))
+
+
+def _fault_in(blocks: list[Json], results: int) -> str:
+    if any(map(is_empty, blocks)):
+        return "had a blank block"
+    if any(block["type"] != "tool_result" for block in blocks[:results]):
+        return "had text before a result"
+    return _BLANK_RESULT if any(map(_has_blanks, blocks[:results])) else ""
 
 
 def _by_speaker(block: Json) -> Iterator[tuple[str, Json]]:
+    """Splits a block into the user's own words and what is marked as someone else's."""
     if block["type"] != "text":
         yield "notice", block
         return
-    # Past the last closing tag, each opening one would cost a search of all the rest.
-    closed = re.match(rf"(?s)(.*</{_MARK}>)?(.*)", block["text"])
-    assert closed
-    parts = re.split(rf"(?s)(<{_MARK}>.*?</{_MARK}>)", closed[1] or "")
-    parts[-1] += closed[2]
+    # Only up to the last closing tag: past it, each opening one would cost a search of all the rest.
+    closed = re.match(rf"(?s).*</{_MARK}>", block["text"])
+    end = closed.end() if closed else 0
+    parts = re.split(rf"(?s)(<{_MARK}>.*?</{_MARK}>)", block["text"][:end])
+    parts[-1] += block["text"][end:]
     texts = [(at % 2, text) for at, text in enumerate(parts) if not is_blank(text)]
     for is_marked, text in texts:
-        yield "notice" if is_marked else "user", text_block(text) if texts[1:] else block
+        speaker = "notice" if is_marked else "user"
+        yield speaker, block if len(texts) == 1 else text_block(text)
 
 
 def _reply(message: Json, blocks: list[Json]) -> Given:
@@ -208,20 +220,22 @@ def _reply(message: Json, blocks: list[Json]) -> Given:
         fault = "had a call whose arguments were not a JSON object"
     elif isinstance(message.get("content"), list) and any(map(is_empty, blocks)):
         fault = "had a blank block"
-    uses_tools = any(isinstance(block, ToolCall) for block in said)
-    dialect: Dialect | None = "openai" if calls else "anthropic" if uses_tools else None
+    dialect: Dialect | None = None
+    if calls:
+        dialect = "openai"
+    elif any(isinstance(block, ToolCall) for block in said):
+        dialect = "anthropic"
     return Given(message, said=(*said, *calls), dialect=dialect, fault=fault)
 
 
 def _reasoning(message: Json) -> Iterator[Reasoning]:
     """Compatible servers give plain text, and gateways a list of the signed blocks behind it."""
     for key in REASONING_KEYS:
-        if value := message.get(key):
-            yield (
-                Reasoning(value, form=key)
-                if isinstance(value, str)
-                else Reasoning("", json.dumps(value), key)
-            )
+        value = message.get(key)
+        if value and isinstance(value, str):
+            yield Reasoning(value, form=key)
+        elif value:
+            yield Reasoning("", json.dumps(value), key)
 
 
 def _said(block: Json) -> Block:

@@ -1,4 +1,4 @@
-"""The view as JSON, at a cost that follows what is new in it and not its length.
+"""Encodes the view as JSON, redoing only the part that is new since the last request.
 
 A view is a series of exchanges: a run of user-side messages, then the reply to them. Only the last two can
 still change, by growing or by losing a cache marker. All before them is kept as bytes until a rewrite, which
@@ -122,9 +122,10 @@ class History:
         return self._with_images(body) if self._images else body
 
     def _with_images(self, outline: bytes) -> bytes:
-        texts = outline.split(b"\0")
+        texts = outline.split(b"\0")  # every second one is an image's name
         pieces = [self._images[text] if at % 2 else text for at, text in enumerate(texts)]
         body = b"".join(pieces)
+        # From now on each image is a slice of this body, so that it is in memory once.
         ends, whole = list(accumulate(map(len, pieces))), memoryview(body)
         self._images = {texts[at]: whole[ends[at - 1] : ends[at]] for at in range(1, len(texts), 2)}
         return body
@@ -140,7 +141,8 @@ class History:
         opening = None if self._settled else request.preamble
         exchanges: list[Exchange] = []
         run: list[UserSide] = []
-        follows = next((last for last in self._settled[-1:] if isinstance(last, Reply)), None)
+        last = self._settled[-1] if self._settled else None
+        follows = last if isinstance(last, Reply) else None
         for message in request.messages[len(self._settled) :]:
             if isinstance(message, Reply):
                 exchanges.append(Exchange(opening, run, message, follows))

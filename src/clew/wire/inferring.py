@@ -1,4 +1,4 @@
-"""What a call to someone else's tool established, as far as the messages show it and no further.
+"""Infers what a call to someone else's tool did, from the messages alone.
 
 A tool is known by its name and its fields together. A status is taken only from where a tool would put its
 own, never from the middle of an output, and one that is not there is unknown.
@@ -40,7 +40,8 @@ def facts_of(call: ToolCall, text: str, *, is_error: bool) -> tuple[Fact, ...]:
             return tuple(map(FileChanged, paths))
     elif words & _RUNS and (command := _command(call)):
         code = exit_code_in(text)
-        code = None if is_error and not code else code
+        if is_error and code == 0:  # the two disagree
+            code = None
         return (CommandRan(command, "", code, unreported=code is None),)
     elif words & _READS:
         return ()

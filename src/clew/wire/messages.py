@@ -7,6 +7,7 @@ come since, where the API's own search looks back only twenty.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from clew.engine.events import Block, Media, Notice, Reasoning, Reply, Text, ToolCall, ToolResult, UserMessage
@@ -72,15 +73,15 @@ class MessagesWire:
         results = [self._result(message) for message in exchange.run if isinstance(message, ToolResult)]
         blocks += results
         # What the user says opens a message, so that it is never taken for a part of a tool's output.
-        taken = bool(results)
+        is_occupied = bool(results)
         for message in exchange.run:
             if isinstance(message, ToolResult) or is_blank(message.text):
                 continue
             if isinstance(message, UserMessage):
-                if taken:
+                if is_occupied:
                     yield {"role": "user", "content": blocks}
                     blocks = []
-                taken = True
+                is_occupied = True
             blocks.append(_text(message.text))
             if isinstance(message, Notice):
                 blocks += self._images(message.media)
@@ -109,8 +110,9 @@ class MessagesWire:
         return blocks if any(block["type"] not in _REASONING for block in blocks) else [*blocks, _text(BLANK)]
 
     def _mark_ends(self, messages: list[Json]) -> None:
-        replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
-        for message in (messages[-1], *(messages[index - 1] for index in replies[-1:])):
+        """Puts a cache marker where this request ends, and one where the previous request did."""
+        before_replies = [one for one, after in pairwise(messages) if after["role"] == "assistant"]
+        for message in (messages[-1], *before_replies[-1:]):
             markable = [block for block in message["content"] if block["type"] not in _REASONING]
             markable[-1].update(self._marker)
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from clew.engine.events import Block, Reasoning, Reply, Stop, Text, Usage
 from clew.engine.progress import ReasoningDelta, TextDelta
-from clew.wire.fragments import Fragments, count, parse_event, string, tool_call, without_cut_call
+from clew.wire.assembly import Fragments, parse_event, tool_call, without_cut_call
+from clew.wire.fields import count, string
 from clew.wire.history import Json, is_blank
 from clew.wire.protocol import BrokenStreamError, Delta
 
@@ -102,4 +103,5 @@ class MessagesAssembler:
             written,
             count(reported, "output_tokens") or known.output,
             count(reported, "cache_creation", "ephemeral_1h_input_tokens") or known.cache_write_1h,
+            searches=count(reported, "server_tool_use", "web_search_requests") or known.searches,
         )

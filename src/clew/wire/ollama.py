@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from clew.engine.events import Block, Reasoning, Reply, Stop, Text, ToolCall, Usage
+from clew.engine.events import Block, Reasoning, Reply, Text, ToolCall, Usage
 from clew.engine.media import media_in
 from clew.engine.progress import ReasoningDelta, TextDelta
 from clew.engine.quoting import from_clew
 from clew.engine.request import Request
+from clew.wire.assembly import Draft, parse_event, tool_call
 from clew.wire.chat import IMAGES_FOLLOW, function_tool
-from clew.wire.fragments import Fragments, as_list, count, parse_event, string, tool_call
+from clew.wire.fields import as_list, count, string
 from clew.wire.history import Exchange, History, Json, caption, is_blank, or_blank
 from clew.wire.protocol import BrokenStreamError, Delta
 
@@ -70,20 +71,18 @@ class OllamaWire:
         return message
 
 
-class OllamaAssembler:
+class OllamaAssembler(Draft):
     """A call arrives whole or not at all."""
 
     def __init__(self, model: str) -> None:
-        self._model = model
-        self._text, self._reasoning = Fragments(), Fragments()
+        super().__init__(model)
         self._calls: list[ToolCall] = []
-        self._stop: Stop | None = None
-        self._usage: Usage | None = None
 
     def feed(self, data: str) -> list[Delta]:
         line = parse_event(data)
         match line:
             case {"done": True}:
+                self.is_over = True
                 self._stop = "length" if line.get("done_reason") == "length" else "end"
                 if prompt := count(line, "prompt_eval_count"):
                     self._usage = Usage(prompt, output=count(line, "eval_count"))
@@ -92,19 +91,13 @@ class OllamaAssembler:
                 return self._take(message)
         return []
 
-    @property
-    def is_over(self) -> bool:
-        return self._stop is not None
-
     def finish(self) -> Reply:
-        if self._stop is None:
-            raise BrokenStreamError("the stream ended before the reply did")
         blocks: list[Block] = []
         if reasoning := self._reasoning.text():
             blocks.append(Reasoning(reasoning, form=_FORM))
         if not is_blank(text := self._text.text()):
             blocks.append(Text(text))
-        return Reply((*blocks, *self._calls), self._stop, self._model, self._usage)
+        return self._reply([*blocks, *self._calls])
 
     def _take(self, message: Json) -> list[Delta]:
         for call in as_list(message.get("tool_calls")):

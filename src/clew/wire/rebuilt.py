@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from clew.engine.events import ToolCall
 from clew.wire.given import REASONING_BLOCKS, REASONING_KEYS, Dialect, Given, blocks_of, is_empty
 from clew.wire.history import Json
 
@@ -17,14 +18,14 @@ def reply(given: Given, ids: Iterator[str], *, reasoning: bool) -> Json | None:
             if not is_empty(block) and (reasoning or block["type"] not in REASONING_BLOCKS)
         ] or None
     if given.dialect == "openai":
-        # Servers parse the calls in a history, and refuse malformed arguments.
-        message["tool_calls"] = [
-            call
-            | {"id": next(ids)}
-            | ({} if read.malformed is None else {"function": call["function"] | {"arguments": "{}"}})
-            for call, read in zip(given.message["tool_calls"], given.calls, strict=False)
-        ]
+        calls = zip(given.message["tool_calls"], given.calls, strict=False)
+        message["tool_calls"] = [_well_formed(call, read) | {"id": next(ids)} for call, read in calls]
     return message if any(map(message.get, ("content", "tool_calls", "refusal"))) else None
+
+
+def _well_formed(call: Json, read: ToolCall) -> Json:
+    """Servers parse the calls in a history, and refuse malformed arguments."""
+    return call if read.malformed is None else call | {"function": call["function"] | {"arguments": "{}"}}
 
 
 def result(dialect: Dialect | None, call_id: str, fields: Json) -> Json:

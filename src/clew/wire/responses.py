@@ -1,27 +1,27 @@
 """OpenAI's Responses API, with nothing stored there: reasoning comes back encrypted, and is resent."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.json import encode
 
-from clew.engine.events import Block, Media, Reasoning, Reply, Stop, Text, ToolCall, ToolResult, Usage
+from clew.engine.events import Block, Media, Reasoning, Reply, Stop, Text, ToolCall, ToolResult
 from clew.engine.media import media_in
 from clew.engine.progress import ReasoningDelta, TextDelta
 from clew.engine.request import Request
-from clew.wire.fragments import (
-    Fragments,
-    as_list,
-    count,
-    inclusive_usage,
+from clew.wire.assembly import (
+    Draft,
+    openai_usage,
     parse_event,
-    string,
     tool_call,
     without_cut_call,
+    without_surrogates,
 )
+from clew.wire.fields import as_list, count, string
 from clew.wire.history import BLANK, Exchange, History, Json, caption, is_blank, or_blank, short_id
-from clew.wire.protocol import BrokenStreamError, Delta, ErrorEventError
+from clew.wire.protocol import Delta, ErrorEventError
 
 _FORM = "reasoning_item"
 _LONGEST_ID = 64
@@ -29,7 +29,10 @@ _LEAST_OUTPUT = 16  # the API refuses a lower limit
 
 
 class ResponsesWire:
-    """`reasoning` is that field of the request, for a model known to reason. `scope` names the project."""
+    """`reasoning` is that field of the request, for a model known to reason. `scope` names the project.
+
+    With `phases`, each of the model's messages is labelled as commentary or as the final answer.
+    """
 
     path = "/responses"
 
@@ -70,8 +73,16 @@ class ResponsesWire:
     def assembler(self) -> "ResponsesAssembler":
         return ResponsesAssembler(self._model)
 
+    def without_summaries(self) -> "ResponsesWire | None":
+        """The same wire, asking for no summaries of the reasoning. None if this one asks for none."""
+        if not self._reasoning or "summary" not in self._reasoning:
+            return None
+        reasoning = {key: value for key, value in self._reasoning.items() if key != "summary"}
+        return ResponsesWire(self._model, reasoning=reasoning, phases=self._phases, scope=self._scope)
+
     def _render(self, exchange: Exchange) -> Iterator[Json]:
-        for result in (results := exchange.results):
+        results = exchange.results
+        for result in results:
             text, images = or_blank(result.text), list(self._images(result.media))
             yield {
                 "type": "function_call_output",
@@ -126,16 +137,12 @@ def _reasoning(block: Reasoning, spare_id: str) -> Json:
     return {"type": "reasoning", "id": item_id, "summary": summary, "encrypted_content": encrypted}
 
 
-class ResponsesAssembler:
+class ResponsesAssembler(Draft):
     """Deltas are only shown. The reply is made of finished items, as only those have their encrypted part."""
 
     def __init__(self, model: str) -> None:
-        self._model = model
-        self._text, self._reasoning = Fragments(), Fragments()
+        super().__init__(model)
         self._items: list[Json] = []
-        self._refused = False
-        self._stop: Stop | None = None
-        self._usage: Usage | None = None
 
     def feed(self, data: str) -> list[Delta]:
         event = parse_event(data)
@@ -154,27 +161,20 @@ class ResponsesAssembler:
                 self._end(kind, event["response"])
         return []
 
-    @property
-    def is_over(self) -> bool:
-        return self._stop is not None
-
     def finish(self) -> Reply:
-        if self._stop is None:
-            raise BrokenStreamError("the stream ended before the reply did")
-        blocks = tuple(block for item in self._items if (block := _block(item)))
-        stop = "refusal" if self._refused else self._stop
-        return without_cut_call(Reply(blocks, stop, self._model, self._usage))
+        return without_cut_call(self._reply(filter(None, map(_block, self._items))))
 
     def _end(self, kind: str, response: Json) -> None:
         if kind == "failed":
-            raise ErrorEventError(encode({"error": response.get("error") or "no reason given"}).decode())
+            raise ErrorEventError(json.dumps({"error": response.get("error") or "no reason given"}))
         # A gateway may give the items only here.
         self._items = self._items or [
             item for item in as_list(response.get("output")) if isinstance(item, dict)
         ]
         filtered = string(response.get("incomplete_details"), "reason") == "content_filter"
-        self._stop = "end" if kind == "completed" else "refusal" if filtered else "length"
-        self._usage = inclusive_usage(response.get("usage"), "input_tokens", "output_tokens")
+        cut_short: Stop = "refusal" if filtered else "length"
+        self._stop, self.is_over = "end" if kind == "completed" else cut_short, True
+        self._usage = openai_usage(response.get("usage"), "input_tokens", "output_tokens")
 
 
 def _block(item: Json) -> Block | None:
@@ -192,6 +192,4 @@ def _block(item: Json) -> Block | None:
 
 def _joined(parts: Any, between: str) -> str:
     texts = (string(part, "text") or string(part, "refusal") for part in as_list(parts))
-    whole = Fragments()
-    whole.add(between.join(texts))
-    return whole.text()
+    return without_surrogates(between.join(texts))

@@ -13,7 +13,8 @@ from msgspec import Struct
 
 from clew.engine.events import Reply
 from clew.engine.request import Request
-from clew.wire.fragments import parse_event, string
+from clew.wire.assembly import parse_event, without_surrogates
+from clew.wire.fields import string
 from clew.wire.history import Json, is_blank
 from clew.wire.messages_stream import MessagesAssembler
 from clew.wire.protocol import Delta, Wire
@@ -86,11 +87,12 @@ class SearchWire:
                 case {"type": "web_search_tool_result", "content": list(results)}:
                     answer, searches = "", searches + 1  # what came before only announced the search
                     for result in results:
-                        link = Link(*(_whole(string(result, key)) for key in ("title", "url", "page_age")))
+                        fields = (string(result, key) for key in ("title", "url", "page_age"))
+                        link = Link(*map(without_surrogates, fields))
                         links.setdefault(link.url, link)
                 case {"type": "web_search_tool_result"}:
                     errors.append(string(block.get("content"), "error_code") or "unknown")
-        return Found(_whole(answer).strip(), tuple(links.values()), searches, tuple(errors))
+        return Found(without_surrogates(answer).strip(), tuple(links.values()), searches, tuple(errors))
 
 
 class _Assembler:
@@ -132,8 +134,3 @@ def _extend(block: Json, delta: Mapping[str, Any]) -> None:
 
 def _is_blank_text(block: Json) -> bool:
     return block.get("type") == "text" and is_blank(string(block, "text"))
-
-
-def _whole(text: str) -> str:
-    """Joins the halves of a surrogate pair that two deltas brought, and replaces a lone one."""
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

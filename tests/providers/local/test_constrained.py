@@ -148,7 +148,18 @@ def test_a_reply_cut_off_anywhere_makes_no_call():
         assert (reply.stop, reply.calls, reply.text) == ("length", [], "")
 
 
-@pytest.mark.parametrize("text", ["", '{"thought": "x", "tool": "Read", "input": {', '{"thought": "x"}'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        '{"thought": "x", "tool": "Read", "input": {',
+        '{"thought": "x"}',
+        r'{"thought": "C:\x"}',
+        '{"tool": "Read", "input": "a.py"}',
+        '{"tool": 1, "input": {}}',
+        '{"tool": "Read", "input": {"limit": NaN}}',
+    ],
+)
 def test_a_reply_that_escaped_its_schema_is_void(text):
     with pytest.raises(BrokenStreamError):
         stream([text])

@@ -227,12 +227,25 @@ def content_events(request: Request, reply: Reply, usage: Usage | None) -> Itera
 def closing_events(request: Request, stop: str, usage: Usage | None) -> Iterator[str]:
     yield _delta(request, _FINISH.get(stop, stop))
     if usage and request.body.get("stream_options", {}).get("include_usage"):
-        counts = {
-            "prompt_tokens": usage.stated,
-            "completion_tokens": usage.output,
-            "total_tokens": usage.prompt + usage.output,
-            "prompt_tokens_details": {"cached_tokens": usage.cache_read},
-        }
         cost = {"cost": usage.prompt / 1e6} if request.dialect == "openrouter" else {}
-        yield _chunk(request, choices=[], usage=counts | cost)
+        yield _chunk(request, choices=[], usage=_counts(usage) | cost)
     yield "data: [DONE]\n\n"
+
+
+def asks_only_for_count(request: Request) -> bool:
+    return b'tokens":1,"stream":false' in request.raw[:500]
+
+
+def completion(request: Request, usage: Usage | None) -> dict[str, Any]:
+    choice = {"index": 0, "message": {"role": "assistant", "content": "A"}, "finish_reason": "length"}
+    whole = {"id": "chatcmpl-test", "object": "chat.completion", "created": 1, "model": request.model}
+    return whole | {"choices": [choice]} | ({"usage": _counts(usage)} if usage else {})
+
+
+def _counts(usage: Usage) -> dict[str, Any]:
+    return {
+        "prompt_tokens": usage.stated,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.prompt + usage.output,
+        "prompt_tokens_details": {"cached_tokens": usage.cache_read},
+    }

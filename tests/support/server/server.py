@@ -69,12 +69,16 @@ class Server:
         """False is a gateway that refuses `block_binding`."""
         self.strict_tool_loops = True
         self.reports_usage = True
+        self.counts_unstreamed = True
+        """A Chat request for one token and no stream gets its usage, whatever `reports_usage` says."""
         self.cache_minimum = 512
         self.pages: dict[str, Any] = {}
         """JSON by path, for discovery: `/props`, `/v1/models`. Or a function that gives it."""
 
         self.requests: list[Request] = []
         """Every request for a reply, rejected ones too, in the order of arrival."""
+        self.counted: list[Request] = []
+        """The requests for one token and no stream, which take no step of the script."""
         self.lookups: list[str] = []
         """The paths of all other requests."""
 
@@ -170,7 +174,10 @@ class Server:
             _respond(connection, chat_api, found if isinstance(found, Failure) else error(200, body=found))
             return
         try:
-            self._serve(api, request, connection)
+            if api is chat_api and chat_api.asks_only_for_count(request):
+                self._count(request, connection)
+            else:
+                self._serve(api, request, connection)
         except ConnectionError:
             raise
         except BaseException:  # pytest's own failures are not Exceptions
@@ -204,6 +211,13 @@ class Server:
             case _:
                 raise TypeError(f"{step!r} is not a step of a script")
 
+    def _count(self, request: Request, connection: Connection) -> None:
+        self.counted.append(request)
+        _, sizes = self._admit(chat_api, request)
+        usage = self._bill(chat_api, request, sizes, say("A"))
+        body = chat_api.completion(request, usage if self.counts_unstreamed else None)
+        _respond(connection, chat_api, error(200, body=body))
+
     def _admit(self, api: ModuleType, request: Request) -> tuple[Chain, list[int]]:
         if len(request.raw) > self.most_bytes:
             raise RejectionError("body", "Request exceeds the maximum allowed number of bytes.", 413)
@@ -211,7 +225,7 @@ class Server:
             raise api.bad_key()
         body, request.dialect = decoded(request), self.dialect if api is chat_api else ""
         request.parts = api.parse(request, self.extra_keys)
-        require(body["stream"], "stream", "this server only streams")
+        require(body["stream"] or request in self.counted, "stream", "this server only streams")
         if self.models is not None and request.model not in self.models:
             raise api.unknown_model(request.model)
         images.check(request.images, self.most_images)

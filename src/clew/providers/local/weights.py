@@ -51,7 +51,7 @@ def trained_window(path: Path) -> int:
                     return value
     except OSError as error:
         raise ProviderError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
-    except (struct.error, KeyError):
+    except (struct.error, KeyError, RecursionError):
         pass
     raise ProviderError(f"{path} is not a language model in GGUF format, or is damaged. Download it again.")
 

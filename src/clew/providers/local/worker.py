@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from clew.errors import ClewError
+from clew.providers.local.cpus import allowed_cpus
 from clew.providers.local.jobs import LONGEST_WAIT, Answer, Fetch, Job, Serve
 
 _BATCH = 128  # tokens read between checks for a cancelled request: about three seconds on a slow CPU
@@ -52,6 +53,8 @@ def _serve(job: Serve) -> None:
     settings.model.path = job.path
     settings.n_ctx = job.window
     settings.n_batch = settings.n_ubatch = _BATCH
+    if cpus := allowed_cpus():
+        settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = cpus
     settings.n_parallel = 1
     settings.cache_ram_mib = 0  # one conversation, which the slot itself holds
     settings.hostnames, settings.port, settings.api_keys = ["127.0.0.1"], 0, [job.key]

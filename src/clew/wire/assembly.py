@@ -1,12 +1,14 @@
-"""What the streams of every format share: JSON events, and text and arguments that arrive in pieces."""
+"""What every format needs to assemble a reply from a stream: events, text in pieces, calls and usage."""
 
 import json
 from codecs import getincrementaldecoder
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
-from clew.engine.events import Reply, ToolCall, Usage
+from clew.engine.events import Block, Reply, Stop, ToolCall, Usage
+from clew.wire.fields import count
 from clew.wire.protocol import BrokenStreamError, ErrorEventError
 
 OPENAI_CACHE_LIFE = "30m"  # its default, and its least
@@ -18,9 +20,8 @@ def parse_event(data: str) -> Any:
         event = json.loads(data)
     except (ValueError, RecursionError):
         raise BrokenStreamError("an event was not JSON") from None
-    if isinstance(event, dict) and (
-        event.get("error") or "error" in (event.get("type"), event.get("object"))
-    ):
+    fields = event if isinstance(event, dict) else {}
+    if fields.get("error") or "error" in (fields.get("type"), fields.get("object")):
         raise ErrorEventError(data)
     return event
 
@@ -43,6 +44,30 @@ class Fragments:
         return "".join(self._pieces)
 
 
+def without_surrogates(text: str) -> str:
+    """Joins the halves of each surrogate pair, and replaces a lone half."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+class Draft:
+    """A reply that is still arriving. Each format's assembler adds `feed` and `finish`."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._text, self._reasoning = Fragments(), Fragments()
+        self._refused = False
+        self._stop: Stop | None = None
+        self._usage: Usage | None = None
+        self.is_over = False
+
+    def _reply(self, blocks: Iterable[Block], cost: float | None = None) -> Reply:
+        if self._stop is None:
+            raise BrokenStreamError("the stream ended before the reply did")
+        return Reply(
+            tuple(blocks), "refusal" if self._refused else self._stop, self._model, self._usage, cost
+        )
+
+
 def tool_call(call_id: str, name: str, arguments: str) -> ToolCall:
     name = name or "unnamed"  # with none, every later request would be refused
     try:
@@ -61,38 +86,28 @@ def without_cut_call(reply: Reply) -> Reply:
     return replace(reply, blocks=reply.blocks[:-1]) if is_cut else reply
 
 
-def string(holder: Any, key: str) -> str:
-    """A field that may be missing or null, as may the object that holds it."""
-    value = holder.get(key) if isinstance(holder, dict) else None
-    return value if isinstance(value, str) else ""
-
-
-def as_list(value: Any) -> list[Any]:
-    """A list that may be missing or null."""
-    if value and not isinstance(value, list):
-        raise BrokenStreamError("a list was something else")
-    return value or []
-
-
-def count(usage: Any, *path: str) -> int:
-    """A number of tokens in a usage report, where any level may be missing or null."""
-    for key in path:
-        usage = usage.get(key) if isinstance(usage, dict) else None
-    return usage if type(usage) is int and usage > 0 else 0
-
-
-def inclusive_usage(
-    reported: Any, prompt_field: str, output_field: str, life: str = OPENAI_CACHE_LIFE
+def openai_usage(
+    reported: Any, prompt_field: str, output_field: str, cache_life: str = OPENAI_CACHE_LIFE
 ) -> Usage | None:
-    """OpenAI's form, in which the prompt includes the cached tokens. It leaves their `life` unsaid."""
-    if not (prompt := count(reported, prompt_field)):
+    """In OpenAI's formats the prompt's count includes the cached tokens, and their lifetime is not stated."""
+    prompt = count(reported, prompt_field)
+    if not prompt:
         return None
     read = count(reported, f"{prompt_field}_details", "cached_tokens")
     written = count(reported, f"{prompt_field}_details", "cache_write_tokens")
-    kept = {"cache_write_1h": written * (life == "1h"), "cache_write_30m": written * (life == "30m")}
-    # Unless it is too small to: some gateways count them apart.
-    if prompt < read + written:
-        return Usage(prompt, read, written, count(reported, output_field), **kept)
-    # Gemini counts its thinking in the total alone.
-    output = max(count(reported, output_field), count(reported, "total_tokens") - prompt)
-    return Usage(prompt - read - written, read, written, output, **kept)
+    output = count(reported, output_field)
+    if prompt < read + written:  # too small to include them: some gateways count them apart
+        fresh = prompt
+    else:
+        fresh = prompt - read - written
+        output = max(
+            output, count(reported, "total_tokens") - prompt
+        )  # Gemini's thinking is only in the total
+    return Usage(
+        fresh,
+        read,
+        written,
+        output,
+        cache_write_1h=written if cache_life == "1h" else 0,
+        cache_write_30m=written if cache_life == "30m" else 0,
+    )

@@ -17,7 +17,7 @@ from clew.providers import servers
 from clew.providers.capacity import OLLAMA_WINDOW
 from clew.providers.endpoint import Endpoint
 from clew.providers.servers import Served
-from clew.wire.fragments import count, string
+from clew.wire.fields import count, string
 
 _SECONDS = 3.0  # for all the questions together
 _LONGEST_ANSWER = 8 * 2**20
