@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import anthropic
 import pytest
 
 import clew
@@ -143,6 +144,11 @@ def test_the_system_prompt_the_tools_and_the_reply_count(api):
         fitted = clew.Context(12_000, **fixed).fit(history)
         assert "compacted" in kinds(fitted)
         assert fitted.room > fixed.get("max_tokens", 0)
+
+
+def test_the_sdks_marks_for_an_argument_that_is_left_out_are_taken_as_none():
+    context = clew.Context(8_000, system=anthropic.omit, tools=anthropic.NOT_GIVEN)
+    assert context.fit([user("Hi")]) == clew.Context(8_000).fit([user("Hi")])
 
 
 def test_fixed_content_that_cannot_fit_is_itemised_and_can_be_put_right():
@@ -387,6 +393,8 @@ def test_every_export_can_be_imported():
         ([{"role": "tool", "content": "x"}], "needs tool_call_id"),
         ([user("Hi"), {"role": "assistant", "tool_calls": [{}]}], "tool call that lacks"),
         ([user("Hi"), {"choices": []}], r"choices\[0\].message"),
+        ([user("Hi"), {"finish_reason": "stop", "message": {}}], "Append its message"),
+        ([user("Hi"), {"type": "text", "text": "So."}], r"history\[1\] is a block"),
         ([user("Hi"), *step("anthropic", "a", "1"), *step("openai", "b", "2")], "mixes"),
     ],
 )
@@ -401,7 +409,7 @@ def test_a_bad_history_is_named_and_changes_nothing(history, message):
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda: clew.Context("32k"), "numbers of tokens"),
+        (lambda: clew.Context("32k"), "window= takes a number of tokens as an int, not '32k'"),
         (lambda: clew.Context(32), "too small"),
         (lambda: clew.Context(8_000, max_tokens=8_000), "too small"),
         (lambda: clew.Context(8_000, "gpt"), "summarize is a function"),
@@ -410,6 +418,8 @@ def test_a_bad_history_is_named_and_changes_nothing(history, message):
         (lambda: clew.Context(8_000).fit([user("Hi")], usage="lots"), "usage="),
         (lambda: clew.Context(8_000, summarize_later).fit([user("Hi")]), "afit"),
         (lambda: clew.Context(8_000, folder=__file__), "Cannot keep a context in"),
+        (lambda: clew.Context(8_000, folder=""), "folder="),
+        (lambda: clew.Context(8_000, folder=True), "folder="),
         (lambda: clew.recall_tool("gemini"), "anthropic"),
     ],
 )

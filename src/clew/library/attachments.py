@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from io import BytesIO
 
 from clew.engine.counting import PATCH, patches
@@ -16,7 +17,7 @@ _UNSEEN = 1_600  # for a URL or a file's id: what most models charge for a full-
 _PAGE = 2_000  # of a PDF, which is read both as text and as a picture
 _BYTES_PER_PAGE = 50_000  # where the pages are in compressed streams, and cannot be counted
 _BYTES_PER_TOKEN = 400  # of audio and video: a second of 128 kbit/s is about 32 tokens
-_SHORTEST_DATA = 60
+_SHORTEST_DATA = 60  # characters: a shorter string is an id or a type
 
 
 def keep(blocks: Iterable[Json], files: SessionFiles) -> tuple[Media, ...]:
@@ -37,14 +38,10 @@ def load(media: Iterable[Media], files: SessionFiles) -> list[Json]:
 
 def _tokens(block: Json) -> int:
     encoded = max(_strings(block), key=len).rpartition(";base64,")[2]
-    try:
-        data = (
-            base64.b64decode(encoded.replace("-", "+").replace("_", "/"))
-            if len(encoded) >= _SHORTEST_DATA
-            else b""
-        )
-    except ValueError:
-        data = b""
+    data = b""
+    if len(encoded) >= _SHORTEST_DATA:
+        with suppress(ValueError):
+            data = base64.b64decode(encoded.replace("-", "+").replace("_", "/"))
     if data.startswith(b"%PDF"):
         return _PAGE * (len(re.findall(rb"/Type\s*/Page\b", data)) or 1 + len(data) // _BYTES_PER_PAGE)
     from PIL import Image

@@ -13,7 +13,7 @@ Call = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
 def without_loop(work: Coroutine[Any, Any, Value]) -> Value:
-    """For work that gives way, but never waits for anything."""
+    """Runs a coroutine that may yield, as `sleep(0)` does, but never waits for anything."""
     try:
         while work.send(None) is None:
             pass

@@ -28,6 +28,8 @@ class Codec:
             raise InputError(f"is a {type(message).__name__}, not a message")
         if "choices" in read:
             raise InputError("is a whole completion. Append its choices[0].message")
+        if "finish_reason" in read and "message" in read:
+            raise InputError("is a completion's choice. Append its message")
         return read
 
     def write(self, message: Json, original: Any) -> Any:

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import takewhile
-from pathlib import Path
 from threading import Lock
 from typing import Any, Self
 
@@ -22,14 +21,14 @@ from clew.engine.progress import Progress, SummaryFailed
 from clew.engine.request import Request
 from clew.engine.state import LogEvent, Rewrite, RewriteKind
 from clew.errors import ClewError
+from clew.library.arguments import check_settings, folder_of, preamble_of, usage_of
 from clew.library.blocking import Call, beside_loop, without_loop
 from clew.library.codec import Codec
 from clew.library.fitted import Change, ChangeKind, Fitted
 from clew.library.host import CallerHost, CallerSources, Summarize
 from clew.library.mirror import Difference, Mirror
 from clew.library.outgoing import Outgoing
-from clew.library.settings import preamble_of, usage_of
-from clew.library.swaps import Sent, Swaps
+from clew.library.swaps import Swaps
 from clew.library.values import restored, snapshot
 from clew.session.journal import Journal, Listener, TemporaryJournal
 from clew.session.ladder import Ladder
@@ -39,9 +38,9 @@ from clew.store.home import StoreError
 from clew.version import VERSION
 from clew.wire.given import InputError
 
-_SMALLEST_WINDOW = 2_700  # the least in which the engine's budgets are workable
 _MEDIA = MediaLimit(count=100, bytes=24_000_000)  # as base64, in the 32 MB that a request may be
 _RECALLED_SHARE = 0.9  # of a page: usage may correct the count before the result arrives
+_NO_MESSAGE = "The history has no message from the user."
 _HANDOFF = r"(?m)^<handoff>$"
 _REWRITES: dict[RewriteKind, ChangeKind] = {
     "clear": "cleared",
@@ -52,7 +51,7 @@ _REWRITES: dict[RewriteKind, ChangeKind] = {
 
 
 class BusyError(ClewError):
-    pass
+    """Another call is using the context."""
 
 
 class Context:
@@ -76,7 +75,7 @@ class Context:
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
         check_settings(window, summarize, max_tokens)
-        preamble_of(system, tools, [])
+        preamble_of(system, tools, [])  # so that a bad one fails here, and not at the first fit
         self._window, self._summarize = window, summarize
         self._system, self._tools = system, tools
         self._changes: list[Change] = []
@@ -90,9 +89,9 @@ class Context:
         self._session = Session(journal, capacity, Controls())
         self._mirror = Mirror(self._session, self._codec, self._changes.append)
         self._outgoing = Outgoing(journal, self._mirror, self._codec)
-        self._swaps, self._swapped = Swaps(journal, self._mirror), Sent()
+        self._swaps = Swaps(journal, self._mirror)
         self._sources = CallerSources(self._mirror, usable)
-        self._fixed: list[Any] = [None, None, []]
+        self._fixed: dict[str, Any] = {}
         """A snapshot of the system prompt, the tools and the system messages that open the history."""
         self._in_use = Lock()
 
@@ -112,9 +111,7 @@ class Context:
             raise InputError("summarize is async, so use `await context.afit(history)`.")
         with self._alone():
             ladder, host = self._follow(history, usage, system, tools)
-            session = self._session
-            is_full = session.state.meter.size >= session.budgets.trigger
-            if is_full or over_budget(session.state.view, session.capacity):
+            if self._is_rewrite_due():  # only then is an event loop worth starting
                 return beside_loop(partial(self._finish, ladder, host))
             return without_loop(self._finish(ladder, host, asyncio.to_thread))
 
@@ -128,7 +125,8 @@ class Context:
     ) -> Fitted:
         """As `fit`. An async summariser is awaited, and any other runs in a thread."""
         with self._alone():
-            return await self._finish(*self._follow(history, usage, system, tools), asyncio.to_thread)
+            ladder, host = self._follow(history, usage, system, tools)
+            return await self._finish(ladder, host, asyncio.to_thread)
 
     def recall(self, /, query: str | None = "", address: str | None = "", **unknown: object) -> str:
         """The result of a call to the Recall tool. A model's mistake is answered, never raised."""
@@ -173,18 +171,12 @@ class Context:
         self, history: Sequence[Any], usage: Any, system: Any, tools: Any
     ) -> tuple[Ladder, CallerHost]:
         """Bring the session up to the history. A ladder lasts one call, as the next may have another loop."""
-        if not isinstance(history, Sequence) or isinstance(history, str | bytes):
-            raise InputError(f"The history is a {type(history).__name__}, not a list of messages.")
-        messages = list(history)
-        opening = list(takewhile(self._codec.is_system, messages))
-        del messages[: len(opening)]
-        if not messages:
-            raise InputError("The history has no message from the user.")
+        opening, messages = self._split(history)
         mirror, session, reported = self._mirror, self._session, usage_of(usage)
         # A total over several requests, as with a server's own tools. No rewrite could make room for it.
         if reported and reported.prompt > self._window and not worth_compacting(session.state):
             reported = None
-        opening, messages, self._swapped = self._swaps.undo(opening, messages)
+        opening, messages = self._swaps.undo(opening, messages)
         difference = mirror.compare(messages, len(opening))
         self._refuse_own_output(difference)
         self._set_fixed(system, tools, opening)
@@ -197,14 +189,31 @@ class Context:
         if not (session.state.view and session.budgets.workable):
             ladder.prepare(self._sources.fixed, model_changed=False)
             ladder.require_room()
-        is_foreign = mirror.extend(difference.new, reported, len(opening), went_back=went_back)
+        has_foreign_reasoning = mirror.extend(difference.new, reported, len(opening), went_back=went_back)
         if not session.state.view:
-            raise InputError("The history has no message from the user.")
+            raise InputError(_NO_MESSAGE)
         ladder.prepare(self._sources.fixed, model_changed=False)
-        if is_foreign and (went_back or self._outgoing.is_altered):
+        if has_foreign_reasoning and (went_back or self._outgoing.is_altered):
             ladder.rewrite("refresh", "reasoning was signed against other messages than these")
         ladder.require_room()
         return ladder, host
+
+    def _split(self, history: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """The system messages that open it, and the rest."""
+        if not isinstance(history, Sequence) or isinstance(history, str | bytes):
+            hint = " Pass its `messages`." if isinstance(history, Fitted) else ""
+            raise InputError(f"The history is a {type(history).__name__}, not a list of messages.{hint}")
+        messages = list(history)
+        opening = list(takewhile(self._codec.is_system, messages))
+        del messages[: len(opening)]
+        if not messages:
+            raise InputError(_NO_MESSAGE)
+        return opening, messages
+
+    def _is_rewrite_due(self) -> bool:
+        session = self._session
+        is_full = session.state.meter.size >= session.budgets.trigger
+        return is_full or bool(over_budget(session.state.view, session.capacity))
 
     async def _finish(self, ladder: Ladder, host: CallerHost, call: Call) -> Fitted:
         host.call = call
@@ -213,26 +222,29 @@ class Context:
         finally:
             await ladder.close()
         messages, tokens = self._opening() + self._outgoing.messages(), self._session.state.meter.size
-        self._swaps.remember(self._swapped, self._outgoing.sent)
-        changes, self._changes[:] = tuple(self._changes), []
+        self._swaps.remember(self._outgoing.sent)
+        changes = tuple(self._changes)
+        self._changes.clear()
         return Fitted(messages, tokens, self._window - tokens, changes)
 
     def _set_fixed(self, system: Any, tools: Any, opening: list[Any]) -> None:
-        fixed = [self._system if system is None else system, self._tools if tools is None else tools, opening]
+        system = self._system if system is None else system
+        tools = self._tools if tools is None else tools
+        fixed = {"system": system, "tools": tools, "opening": opening}
         if self._fixed != fixed:
             read = (self._mirror.read(message, position) for position, message in enumerate(opening))
-            self._sources.fixed = preamble_of(fixed[0], fixed[1], [one.given.pieces[0].text for one in read])
+            self._sources.fixed = preamble_of(system, tools, [one.given.pieces[0].text for one in read])
             self._fixed = snapshot(fixed)
 
     def _opening(self) -> list[Any]:
-        return list(restored(self._fixed[2]))
+        return list(restored(self._fixed["opening"]))
 
     def _for_summary(self, request: Request) -> list[Any]:
         asked = self._outgoing.for_summary(request.preamble, request.messages, request.instruction)
         return self._codec.gather(self._opening() + asked if request.messages else asked)
 
     def _refuse_own_output(self, difference: Difference) -> None:
-        """What could not be swapped back for the messages that it stands for."""
+        """Raises if the history holds text of Clew's that could not be swapped back for the originals."""
         pieces = [piece for one in difference.new for piece in one.given.pieces]
         first = () if difference.kept else difference.new[0].given.pieces
         if any(piece.kind == "user" and re.search(_HANDOFF, piece.text) for piece in first):
@@ -248,23 +260,11 @@ class Context:
             )
 
 
-def check_settings(window: object, summarize: object, max_tokens: object) -> None:
-    if type(window) is not int or type(max_tokens) is not int or max_tokens < 0:
-        raise InputError(f"window and max_tokens are numbers of tokens, not {window!r} and {max_tokens!r}.")
-    if window - max_tokens < _SMALLEST_WINDOW:
-        raise InputError(
-            f"A window of {window:,} with max_tokens={max_tokens:,} is too small: "
-            f"the messages need at least {_SMALLEST_WINDOW:,} tokens."
-        )
-    if not (summarize is None or callable(summarize)):
-        raise InputError("summarize is a function that takes messages and returns text.")
-
-
 def _open(folder: str | os.PathLike[str] | None, listener: Listener) -> Journal:
     if folder is None:
         return TemporaryJournal(listener)
     try:
-        return Journal(Path(folder).expanduser().absolute() / "context.jsonl", listener)
+        return Journal(folder_of(folder) / "context.jsonl", listener)
     except StoreError as error:
         cause = error.__cause__.strerror if isinstance(error.__cause__, OSError) else None
         if not (cause or "another process" in str(error)):

@@ -5,11 +5,12 @@ from functools import partial
 from threading import Lock
 from typing import Any
 
-from clew.library.context import BusyError, Context, check_settings
+from clew.library.arguments import check_settings
+from clew.library.context import BusyError, Context
 from clew.library.fitted import Fitted
 from clew.library.host import Summarize
 
-_KEPT = 64  # each holds a file open. One that gives way is rebuilt from its history, should that come again
+_KEPT = 64  # each holds a file open. An older one is rebuilt from its history when it is next needed
 
 
 class Conversations:

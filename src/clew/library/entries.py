@@ -1,4 +1,4 @@
-"""Each message of the history, and which events it became. Beside a log that is kept, this is kept too.
+"""Each message of the history, and which events it became. A context with a folder saves these there.
 
 A line is written after its events, so a kill can leave events that no line claims, but never the reverse.
 """
@@ -31,7 +31,7 @@ class Place(Struct, frozen=True, array_like=True):
     """One for each piece, or the one for a reply."""
     first: int
     end: int
-    """The ids taken by the messages that were recorded with it, which are taken back with it too."""
+    """With `first`, the event ids of the group that it was recorded in. An edit takes back all of them."""
 
 
 class Entry(Struct, dict=True):
@@ -61,7 +61,7 @@ def keep_entries(journal: Journal, entries: Sequence[Entry]) -> None:
 
 
 def kept_entries(journal: Journal) -> list[Entry]:
-    """Those that can be relied on. The history supplies the rest again."""
+    """The saved entries that the log still bears out. The next history supplies the rest again."""
     path = journal.files.folder / _FILE
     if not path.is_file():
         return []

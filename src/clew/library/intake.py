@@ -30,8 +30,8 @@ class Intake:
         self._journal = session.journal
         self._report = report
 
-    def reply(self, messages: Sequence[Given], usage: Usage | None) -> int:
-        """Neighbours count as one message. Gives the event."""
+    def add_reply(self, messages: Sequence[Given], usage: Usage | None) -> int:
+        """Records neighbouring replies as one, and gives its event."""
         given = Reply(tuple(block for message in messages for block in message.said), usage=usage)
         # Some models that speak the Chat API read the name of the tool from the id.
         reply = self._session.add_reply(given, ".+" if messages[-1].dialect == "openai" else PORTABLE_ID)
@@ -41,10 +41,10 @@ class Intake:
             self._repaired(f"the reply {reply.address} was empty, and is left out")
         return reply.id
 
-    def run(self, pieces: Sequence[Piece], calls: Sequence[ToolCall], *, answered: bool) -> list[int]:
-        """All that stands between two replies. Gives the event of each piece.
+    def add_run(self, pieces: Sequence[Piece], calls: Sequence[ToolCall], *, turn_ended: bool) -> list[int]:
+        """Records all that stands between two replies, and gives the event of each piece.
 
-        `calls` are the last reply's, as given. `answered` is whether that reply ended a turn.
+        `calls` are the last reply's, as given. `turn_ended` says that it was a final answer.
         """
         events = self._results(pieces, calls)
         if list(events) != list(range(len(events))):
@@ -52,13 +52,14 @@ class Intake:
         for position, piece in enumerate(pieces):
             if position in events:
                 continue
-            if piece.kind == "user" and answered:
+            if piece.kind == "user" and turn_ended:
                 self._journal.record(TurnEnded("completed"))
-                answered = False
+                turn_ended = False
             events[position] = self._other(piece)
         return [events[position] for position in range(len(pieces))]
 
     def _results(self, pieces: Sequence[Piece], calls: Sequence[ToolCall]) -> dict[int, int]:
+        """Answers every waiting call. Gives the event of each piece that answered one, by its position."""
         state, left = self._session.state, self._session.budgets.batch
         waiting = dict(zip(state.unanswered, calls, strict=False))
         events = {}
@@ -83,7 +84,8 @@ class Intake:
     def _output(self, piece: Piece, call: ToolCall) -> Output:
         facts = facts_of(call, piece.text, is_error=piece.is_error)
         code = next((fact.exit_code for fact in facts if isinstance(fact, CommandRan)), None)
-        outcome = f"Exit code {code}" if code is not None else "" if piece.is_error else "no status given"
+        no_code = "" if piece.is_error else "no status given"
+        outcome = no_code if code is None else f"Exit code {code}"
         media = attachments.keep(piece.attachments, self._journal.files)
         # Any tool may be giving a file that the model must see whole, so each has the share that Read has.
         limit = self._session.budgets.page

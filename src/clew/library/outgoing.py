@@ -5,8 +5,7 @@ as to add a cache marker: one that no longer matches its snapshot is copied agai
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import compress, count, groupby, takewhile
-from operator import ne
+from itertools import groupby, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -19,7 +18,7 @@ from clew.library.entries import Entry
 from clew.library.intake import SYSTEM
 from clew.library.mirror import Mirror
 from clew.library.swaps import Sent, Swap
-from clew.library.values import restored, snapshot
+from clew.library.values import changed_places, restored, snapshot
 from clew.session.journal import Journal
 from clew.wire import rebuilt
 from clew.wire.given import SYSTEM_ROLES, Piece, read, text_block
@@ -27,9 +26,13 @@ from clew.wire.history import Json, UserSide
 
 
 class _Out(Struct, frozen=True):
+    """A message to send."""
+
     message: Json
     entry: Entry | None = None
+    """The caller's message that it comes from, unless Clew wrote it."""
     is_whole: bool = False
+    """It is that message, unchanged."""
 
 
 class _Segment(Struct, frozen=True):
@@ -38,8 +41,9 @@ class _Segment(Struct, frozen=True):
     start: int
     """In the view."""
     sent_before: int
+    """How many messages the segments before it gave."""
     is_altered: bool
-    """It, or any before it."""
+    """It, or one before it, differs from the history."""
 
 
 class Outgoing:
@@ -48,9 +52,12 @@ class Outgoing:
         self._rewritten_at = 0
         self._segments: list[_Segment] = []
         self._seen: list[Any] = []
+        """A snapshot of each message to send."""
         self._copies: list[Any] = []
+        """What the caller was given for each."""
         self._swaps: list[Swap] = []
         self._moved: list[str] = []
+        """Digests of the system messages that a rewrite moved to the start."""
 
     @property
     def is_altered(self) -> bool:
@@ -65,7 +72,7 @@ class Outgoing:
 
     def messages(self) -> list[Any]:
         self._catch_up()
-        for index in compress(count(), map(ne, self._seen, self._copies)):
+        for index in changed_places(self._seen, self._copies):
             self._copies[index] = restored(self._seen[index])
         self._copies += map(restored, self._seen[len(self._copies) :])
         return self._copies[:]
@@ -92,6 +99,7 @@ class Outgoing:
                 self._segments.pop()
 
     def _catch_up(self) -> None:
+        """Works out the last segment again, since it may have grown, and any after it."""
         state = self._journal.state
         if self._rewritten_at != state.rewritten_at:
             self._rewritten_at, self._segments = state.rewritten_at, []
@@ -117,10 +125,10 @@ class Outgoing:
         view = self._journal.state.view
         if start == len(view):
             return len(self._mirror.entries)
-        return start and self._mirror.at[view[start].id][0].place.index
+        return self._mirror.by_event[view[start].id][0].place.index if start else 0
 
     def _swap(self, outs: list[_Out], entries: list[Entry]) -> Iterator[Swap]:
-        """For the segment that was added last, unless it is the caller's own messages."""
+        """The swap for the segment just added, less the messages at its end that are the caller's own."""
         at = len(self._seen) - len(outs)
         while outs and entries and outs[-1].is_whole and outs[-1].entry is entries[-1]:
             if len(outs) == 1 < len(entries):  # a swap needs a message to be known by
@@ -139,7 +147,7 @@ class Outgoing:
         outs = list(self._standing(opening)) if opening else []
         replies: list[Entry] = []
         if part and isinstance(reply := part[0], Reply):
-            replies = self._mirror.at[reply.id]
+            replies = self._mirror.by_event[reply.id]
             outs += _reply(reply, replies)
         run = [message for message in part if not isinstance(message, Reply)]
         for _, events in groupby(run, lambda message: id(self._entry_of(message))):
@@ -153,14 +161,14 @@ class Outgoing:
     def _standing(self, preamble: Preamble) -> Iterator[_Out]:
         for section in preamble.sections:
             if section.kind == SYSTEM:
-                (entry,) = self._mirror.at[int(section.name[1:])]
+                (entry,) = self._mirror.by_event[int(section.name[1:])]
                 yield _Out(entry.given.message, entry, is_whole=True)
             else:
                 yield _Out({"role": "user", "content": section.text})
 
     def _entry_of(self, message: UserSide) -> Entry | None:
         """None for what Clew wrote. A quotation, and the images after it, have the id of what they quote."""
-        entries = self._mirror.at.get(message.id)
+        entries = self._mirror.by_event.get(message.id)
         if not entries or entries[0].given.is_reply:
             return None
         is_result = _piece(entries[0], message).kind == "result"
@@ -180,7 +188,8 @@ class Outgoing:
         for event, piece, is_whole in zip(events, pieces, whole, strict=True):
             if isinstance(event, ToolResult):
                 dialect = next(filter(None, (reply.given.dialect for reply in replies)))
-                fields = piece.blocks[0] if piece else {"is_error": True} if dialect == "anthropic" else {}
+                stand_in = {"is_error": True} if dialect == "anthropic" else {}
+                fields = piece.blocks[0] if piece else stand_in
                 fields = fields if is_whole else fields | {"content": self._content(event)}
                 yield _Out(rebuilt.result(dialect, event.call_id, fields), entry)
             elif entry and piece:
@@ -191,17 +200,15 @@ class Outgoing:
 
     def _content(self, event: UserSide, piece: Piece | None = None) -> str | list[Json]:
         media = [] if isinstance(event, UserMessage) else attachments.load(event.media, self._journal.files)
-        marker = (
-            next((one["cache_control"] for one in piece.blocks if "cache_control" in one), None)
-            if piece
-            else None
-        )
+        blocks = piece.blocks if piece else ()
+        marker = next((block["cache_control"] for block in blocks if "cache_control" in block), None)
         if not (media or marker):
             return event.text
         return [text_block(event.text) | ({"cache_control": marker} if marker else {}), *media]
 
 
 def _split(view: Sequence[Message], start: int) -> Iterator[tuple[int, Sequence[Message]]]:
+    """The segments from `start` on, each with its place in the view."""
     for end in range(start + 1, len(view)):
         if isinstance(view[end], Reply):
             yield start, view[start:end]

@@ -3,7 +3,9 @@
 A snapshot shares its strings with the value, so comparing the two never reads text that has not changed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, count
+from operator import ne
 from typing import Any
 
 from clew.wire.given import InputError
@@ -30,7 +32,7 @@ class _Seen:
 
 
 def snapshot(value: Any) -> Any:
-    """It must be on the left of a comparison."""
+    """A copy to compare the value with later, as `snapshot == value` and in that order."""
     if type(value) in _SCALARS:
         return value
     if isinstance(value, dict | Mapping):
@@ -42,8 +44,13 @@ def snapshot(value: Any) -> Any:
     return _Seen(value) if has_fields and hasattr(value, "__dict__") else value
 
 
+def changed_places(snapshots: Sequence[Any], values: Sequence[Any]) -> Iterator[int]:
+    """Where the two differ, up to the end of the shorter. This runs over the whole history at every call."""
+    return compress(count(), map(ne, snapshots, values))
+
+
 def restored(seen: Any) -> Any:
-    """New dictionaries and lists, around the same objects."""
+    """The value that a snapshot was taken of, with new dictionaries and lists around the same objects."""
     kind = type(seen)
     if kind is dict:
         return {key: restored(item) for key, item in seen.items()}
@@ -53,6 +60,7 @@ def restored(seen: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
+    """The value in the types of JSON alone."""
     if type(value) in _SCALARS:
         return value
     if isinstance(value, dict | Mapping):
