@@ -5,7 +5,7 @@ import inspect
 import tempfile
 import textwrap
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import get_args
 
@@ -13,8 +13,9 @@ import click
 
 from clew.agent.options import Options
 from clew.agent.survey import equipment_for
+from clew.cli.flags import AGENT_FLAGS, AgentCommand
 from clew.cli.start import clew
-from clew.cli.subcommands import SUBCOMMANDS, subcommand
+from clew.cli.subcommands.table import SUBCOMMANDS, subcommand
 from clew.commands.registry import COMMANDS
 from clew.engine.events import FORMAT
 from clew.engine.state import LogEvent
@@ -35,13 +36,17 @@ def coded(names: Iterable[str]) -> str:
 def commands(name: str, command: click.Command) -> Iterator[str]:
     context = click.Context(command)
     yield f"### `{' '.join([name, *command.collect_usage_pieces(context)])}`"
-    yield inspect.cleandoc(command.help or "").replace("\b\n", "").strip()
-    options = [each for each in command.params if isinstance(each, click.Option)]
-    if command is not clew and any("--settings" in option.opts for option in options):
-        yield "It takes the flags of `clew` from `--model` to `--trust`."
-        options = [option for option in options if all(option.opts != each.opts for each in clew.params)]
-    if records := list(filter(None, (option.get_help_record(context) for option in options))):
-        yield table("| Flag | Meaning |", ((f"`{flag}`", meaning) for flag, meaning in records))
+    for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
+        yield f"```{paragraph[1:]}\n```" if paragraph.startswith("\b") else paragraph
+    sections = command.sections if isinstance(command, AgentCommand) else {}
+    placed = set(chain(*sections.values()))
+    own = [each for each in command.params if isinstance(each, click.Option) and each not in placed]
+    if sections and command is not clew:
+        yield f"It takes the flags of `clew` under these headings: {'; '.join(AGENT_FLAGS)}."
+        sections = {}
+    for heading, options in {"Flag": own, **sections}.items():
+        if records := list(filter(None, (option.get_help_record(context) for option in options))):
+            yield table(f"| {heading} | Meaning |", ((f"`{flag}`", meaning) for flag, meaning in records))
     for inner, each in getattr(command, "commands", {}).items():
         yield from commands(f"{name} {inner}", each)
 

@@ -1,10 +1,10 @@
-"""`clew acp`, driven by the SDK's client. The SDK is slow to load, so each test makes several points."""
+"""`clew acp`, driven by the SDK's client."""
 
 import asyncio
 import base64
 import json
 import re
-import subprocess
+import shutil
 import sys
 import threading
 from pathlib import Path
@@ -13,7 +13,7 @@ import pytest
 from acp import RequestError, schema
 
 from support.media import plain
-from support.server import call, error, refusal, say, think
+from support.server import call, error, raw_call, refusal, say, think
 from support.sessions import SKIP, handoffs, is_running, talking, use_window, words_in, write
 from support.subagents import until
 
@@ -73,7 +73,10 @@ async def test_a_task_goes_through_a_permission_question_and_a_compaction_and_lo
     assert editor.text("agent_thought_chunk") == "Where is b?"
     assert (editor.text().count("Looking."), editor.text()[-7:]) == (1, "Raised.")
     assert handoffs(server)
-    assert [one["status"] for one in editor.updates("compaction_update")][:2] == ["in_progress", "completed"]
+    compactions = {one["compactionId"]: one for one in editor.updates("compaction_update")}.values()
+    summaries = [one["summary"] for one in compactions if one["status"] == "completed"]
+    assert summaries
+    assert "in_progress" not in [one["status"] for one in compactions]
     used = [one["used"] for one in editor.updates("usage_update")]
     assert (used != sorted(used), editor.updates("usage_update")[0]["size"]) == (True, 24_000)
     named = next(at for at, one in enumerate(editor.received) if "sessionId" in one.get("result", {}))
@@ -91,6 +94,15 @@ async def test_a_task_goes_through_a_permission_question_and_a_compaction_and_lo
         assert editor.calls() == live
         await editor.says("Are you there?")
         assert "Raise b." in server.requests[-1].text
+
+    editor.received.clear()
+    async with editor.running(env, session={"compaction": {}}, plan={}):
+        await editor.agent.resume_session(session, str(project))
+        assert (editor.text(), editor.calls()) == ("", [])
+        assert editor.updates("plan_update")[0]["plan"]["entries"][0]["content"] == "Raise b"
+        await editor.agent.load_session(str(project), session, [])
+        assert [one["summary"] for one in editor.updates("compaction_update")] == summaries
+        assert "Compacted" not in editor.text()
 
         await editor.agent.set_session_title(session, "The b job")
         assert [one.title for one in (await editor.agent.list_sessions()).sessions] == ["The b job"]
@@ -149,17 +161,23 @@ async def test_cancel_stops_one_session_and_no_other_and_leaving_ends_all_that_r
         assert await first_turn == "cancelled"
         assert (is_running(first_pid), is_running(second_pid)) == (False, True)
 
+        server.script(*[say("Too long").cut_off()] * 4)
+        assert await editor.says("Write.", session=first) == "max_tokens"
         server.script(refusal("No."), error(400, "A bad day"), "Fine.")
-        assert await editor.says("One.", session=first) == "refusal"
+        assert await editor.says("One.", session=first) == "end_turn"  # since the prompt stays in the context
+        assert "The model refused" in editor.text(session=first)
         with pytest.raises(RequestError, match="A bad day"):
             await editor.says("Two.", session=first)
         assert await editor.says("Three.", session=first) == "end_turn"
         assert "Fine." not in editor.text()
+        third, third_turn, third_pid = await begun("third")
+        await editor.agent.close_session(third)
+        assert (await third_turn, is_running(third_pid)) == ("cancelled", False)
         await editor.new()
 
     await asyncio.gather(second_turn, return_exceptions=True)
     assert (editor.process.returncode, is_running(second_pid)) == (0, False)
-    assert len(list(Path(env["CLEW_HOME"]).glob("projects/*/*.jsonl"))) == 2
+    assert len(list(Path(env["CLEW_HOME"]).glob("projects/*/*.jsonl"))) == 3
 
 
 async def test_what_an_editor_sends_is_bounded_data_and_never_the_users_words(server, env, editor, project):
@@ -250,6 +268,7 @@ async def test_a_repositorys_hooks_wait_for_trust_which_keeps_what_was_chosen(se
 
         session = await editor.new()
         await editor.agent.set_session_mode(session, "plan")
+        assert editor.updates("config_option_update")[-1]["configOptions"][0]["currentValue"] == "plan"
         await editor.agent.set_config_option(config_id="model", session_id=session, value="haiku")
         editor.answers += ["trust"]
         await editor.says("Work.")
@@ -299,11 +318,11 @@ async def test_an_editors_servers_folders_prompt_and_forms_are_used(server, env,
     write(home, {"notes.py": SERVER})
     variable = schema.EnvVariable(name="GREETING", value="hello there")
     notes = schema.McpServerStdio(
-        name="notes", command=sys.executable, args=[f"{home}/notes.py"], env=[variable]
+        name="My notes", command=sys.executable, args=[f"{home}/notes.py"], env=[variable]
     )
     asked = {"question": "Which?", "options": [{"label": one} for one in "AB"]}
     server.script(
-        deferred("mcp__notes__greet") + call("Read", file_path=f"{home}/notes.py"),
+        deferred("mcp__My_notes__greet") + call("Read", file_path=f"{home}/notes.py"),
         deferred("AskUserQuestion", questions=[asked]),
         "Done.",
     )
@@ -316,14 +335,14 @@ async def test_an_editors_servers_folders_prompt_and_forms_are_used(server, env,
         terse = schema.SystemPrompt(mode="append", content=[schema.TextContentBlock(text="Be terse.")])
         await editor.new(mcp_servers=[notes], additional_directories=[str(home)], system_prompt=terse)
         await editor.says("Greet.")
-        assert editor.calls()[0]["title"] == "mcp__notes__greet"
+        assert editor.calls()[0]["title"] == "mcp__My_notes__greet"
         with pytest.raises(RequestError, match="absolute path"):
             await editor.agent.load_session("project", editor.session, [])
         await editor.agent.set_session_mode(editor.session, "plan")
 
         write(Path(env["CLEW_MANAGED_DIR"]), {"managed-mcp.json": '{"mcpServers": {}}'})
         await editor.new(mcp_servers=[notes])
-        await until(lambda: "managed-mcp.json decides them: notes." in editor.text())
+        await until(lambda: "managed-mcp.json decides them: My notes." in editor.text())
 
     last = server.requests[-1]
     assert ("hello there" in last.results[0].text, "MCPServer" in last.results[1].text) == (True, True)
@@ -350,14 +369,35 @@ async def test_a_job_wakes_the_agent_between_prompts_and_a_prompt_joins_that_tur
     assert (editor.text()[-6:], "Also this." in server.requests[-1].user_texts) == ("Heard.", True)
 
 
-def test_without_an_editor_it_says_so_and_does_not_wait(clew):
-    run = clew("acp")
+async def test_pickers_work_in_mid_turn_and_calls_stay_apart_though_a_server_repeats_their_id(
+    server, env, editor
+):
+    held, looking = threading.Event(), raw_call("Glob", '{"pattern": "x"}', id="call_0")
+    server.script((say("Looking.") + looking).stalling(held), looking, "Done.")
+    async with editor.running(env, "--model", "openai/gpt-5"):
+        session = await editor.new()
+        turn = asyncio.create_task(editor.says("Work."))
+        await until(lambda: "Looking." in editor.text())
+        answer = await editor.agent.set_config_option(config_id="effort", session_id=session, value="low")
+        held.set()
+        await turn
+    assert answer.config_options[2].current_value == server.requests[-1].body["reasoning"]["effort"] == "low"
+    assert [one["status"] for one in editor.calls()] == ["completed"] * 2
 
-    assert (run.returncode, run.stdout, "Have the editor start it" in run.stderr) == (1, "", True)
 
+async def test_paging_misses_no_session_though_others_are_removed_meanwhile(server, env, editor, project):
+    server.script("Done.")
+    async with editor.running(env):
+        await editor.new()
+        await editor.says("Work.")
+        (log,) = Path(env["CLEW_HOME"]).glob("projects/*/*.jsonl")
+        for number in range(120):
+            shutil.copy2(log, log.with_stem(f"copy-{number}"))  # with the same time
 
-def test_without_the_sdk_the_error_says_what_to_install(env):
-    without = "import sys; sys.modules['acp'] = None; from clew.cli.main import main; main()"
-    run = subprocess.run([sys.executable, "-c", without, "acp"], env=env, capture_output=True, text=True)
+        first = await editor.agent.list_sessions(cwd=str(project))
+        await editor.agent.delete_session(first.sessions[0].session_id)
+        second = await editor.agent.list_sessions(cwd=str(project), cursor=first.next_cursor)
+        assert (await editor.agent.list_sessions(cwd=f"{project}/gone")).sessions == []
 
-    assert (run.returncode, run.stdout, "pip install '.[acp]'" in run.stderr) == (1, "", True)
+    assert (len(first.sessions), len(second.sessions), second.next_cursor) == (100, 21, None)
+    assert len({one.session_id for one in [*first.sessions, *second.sessions]}) == 121

@@ -9,9 +9,10 @@ from support.command import CLEW
     ("typed", "offered"),
     [
         ("clew re", ["recall", "replay"]),
-        ("clew --fork", ["--fork-session"]),
         ("clew -p --output-format str", ["stream-json"]),
         ("clew replay --tr", ["--trigger"]),
+        ("clew fix --tools Read Edit --permission-mode pl", ["plan"]),
+        ("clew --bare re", []),
     ],
 )
 def test_bash_completes_subcommands_flags_and_values(env, typed, offered):

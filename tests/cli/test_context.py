@@ -1,10 +1,13 @@
 """`clew context`, and through it every compaction control."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from clew.cli.subcommands.context import context
 from support.sessions import prose, reading, write
 
 
@@ -42,8 +45,8 @@ def test_it_itemises_what_would_load_with_no_key_no_call_and_no_trace(server, cl
         ("", {"DISABLE_COMPACT": "1"}, 1_000_000, None),
     ],
 )
-def test_window_and_trigger(server, clew, flags, variables, window, trigger):
-    found = clew("context", "--json", *flags.split(), env=variables).json
+def test_window_and_trigger(flags, variables, window, trigger):
+    found = json.loads(CliRunner().invoke(context, ["--json", *flags.split()], env=variables).stdout)
 
     assert (found["window"], found["trigger"]) == (window, trigger)
 

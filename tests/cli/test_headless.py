@@ -26,6 +26,13 @@ def test_version(clew):
     assert clew("--version").stdout.startswith(VERSION)
 
 
+def test_help_needs_no_flag_and_a_prompt_may_still_be_a_subcommands_name(server, clew):
+    server.script("Done.")
+
+    assert "Permissions:" in clew("help").stdout
+    assert clew("--", "help").stdout == "Done.\n"
+
+
 def test_the_json_result_gives_the_answer_and_what_it_cost(server, clew):
     server.script(call("Glob", pattern="x"), "Done.")
 
@@ -148,17 +155,15 @@ def test_a_repositorys_allow_rules_wait_for_trust(server, clew, project):
     untrusted = clew("-p", "Work.")
     clew("-p", "Work.", "--trust")
 
-    assert "--trust" in untrusted.stderr
+    assert ("--trust" in untrusted.stderr, "--allowedTools" in untrusted.stderr) == (True, True)
     assert ((project / "a").exists(), (project / "b").exists()) == (False, True)
 
 
-@pytest.mark.parametrize(
-    "flags", [[SKIP], ["--permission-mode", "acceptEdits"], ["--allowedTools", "Bash(make)"]]
-)
-def test_a_run_that_could_write_refuses_to_start_while_a_guard_is_withheld(server, clew, project, flags):
+def test_a_run_that_could_write_refuses_to_start_while_a_guard_is_withheld(server, clew, project):
     write(project, {".claude/settings.json": json.dumps(GUARD)})
 
-    assert_one_line(clew("-p", "Work.", *flags), "PreToolUse", "--trust")
+    for flags in ([SKIP], ["--permission-mode", "acceptEdits"], ["--allowedTools", "Bash(make)"]):
+        assert_one_line(clew("-p", "Work.", *flags), "PreToolUse", "--trust")
     assert server.requests == []
     server.script("Read only.")
     assert clew("-p", "Look.").returncode == 0
@@ -189,6 +194,9 @@ def test_the_user_can_invoke_a_skill(server, clew, project):
         (["-p", "hi", "--base-url", "nonsense"], ["--base-url", "not a URL"]),
         (["-p", "hi", "--continue"], ["no session to continue"]),
         (["-p", "hi", "--resume", "../../x"], ["no session"]),
+        (["inspcet"], ["`clew inspect`", "clew -- inspcet"]),
+        (["--model", "haiku", "doctor"], ["`clew doctor`"]),
+        (["-p", "fix", "it"], ["quotes"]),
         (["-p", "/frobnicate"], ["/frobnicate", "/help"]),
     ],
     ids=" ".join,

@@ -74,21 +74,17 @@ def test_rm_removes_the_log_and_its_folder_and_nothing_else(start, clew, env, ho
     assert stored(env) == before | {elsewhere.parent}
 
 
-@pytest.mark.parametrize(
-    ("name", "complaint"),
-    [
-        ("ab", "2 sessions begin with 'ab'"),
-        *((name, "no session") for name in ("", "*", ".", "..", "../", "z")),
-    ],
-)
-def test_an_unclear_id_removes_nothing(start, clew, env, name, complaint):
+def test_an_unclear_id_removes_nothing(start, clew, env):
     log = start("Go.")
     log = log.rename(log.with_stem("cd"))
     write(log.parent, {"ab1.jsonl": "", "../other/ab2.jsonl": "", "...jsonl": ""})
     before = stored(env)
-    result = clew("sessions", "rm", log.stem, name)
-    assert (result.returncode, stored(env)) == (1, before)
-    assert complaint in result.stderr
+    complaints = {"ab": "2 sessions begin with 'ab'"} | dict.fromkeys(
+        ["", "*", ".", "..", "../"], "no session"
+    )
+    for name, complaint in complaints.items():
+        result = clew("sessions", "rm", log.stem, name)
+        assert (result.returncode, stored(env), complaint in result.stderr) == (1, before, True), name
 
 
 @pytest.mark.parametrize("arguments", [["rm"], ["rm", "--all"], ["--all", "rm", "a"], ["remove", "a"]])

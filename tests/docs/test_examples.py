@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from clew.cli.flags import spread_lists
 from clew.cli.start import clew
-from clew.cli.subcommands import SUBCOMMANDS, subcommand
+from clew.cli.subcommands.table import SUBCOMMANDS, subcommand
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -59,7 +58,7 @@ def test_command_lines_use_flags_that_exist(page):
         command = clew
         if arguments and arguments[0] in SUBCOMMANDS:
             command = subcommand(arguments.pop(0))
-        command.make_context("clew", list(spread_lists(arguments)))
+        command.make_context("clew", arguments)
 
 
 def test_the_reference_is_what_the_code_gives(env):

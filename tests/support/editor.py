@@ -1,4 +1,4 @@
-"""An editor made of the ACP SDK's own client, which drives the real `clew acp`."""
+"""An editor made of the ACP SDK's client. It drives the real `clew acp`, and checks all that it sends."""
 
 import asyncio
 import inspect
@@ -10,6 +10,46 @@ from acp import PROTOCOL_VERSION, RequestError, schema, spawn_agent_process
 
 from support.command import CLEW
 
+SENT = {
+    "session/update": schema.SessionNotification,
+    "session/request_permission": schema.RequestPermissionRequest,
+    "elicitation/create": schema.CreateFormSessionElicitationRequest,
+    "fs/read_text_file": schema.ReadTextFileRequest,
+    "$/cancel_request": schema.CancelRequestNotification,
+}
+ANSWERED = {
+    "initialize": schema.InitializeResponse,
+    "session/new": schema.NewSessionResponse,
+    "session/load": schema.LoadSessionResponse,
+    "session/resume": schema.ResumeSessionResponse,
+    "session/options": schema.SessionOptionsResponse,
+    "session/list": schema.ListSessionsResponse,
+    "session/close": schema.CloseSessionResponse,
+    "session/delete": schema.DeleteSessionResponse,
+    "session/set_title": schema.SetSessionTitleResponse,
+    "session/set_mode": schema.SetSessionModeResponse,
+    "session/set_config_option": schema.SetSessionConfigOptionResponse,
+    "session/prompt": schema.PromptResponse,
+}
+
+
+def require_exactly(shape, sent):
+    """The SDK's type neither drops a field as unknown, nor changes one, nor has to supply a tag."""
+    assert_within(sent, shape.model_validate(sent).model_dump(mode="json", by_alias=True), shape.__name__)
+
+
+def assert_within(sent, understood, where):
+    if isinstance(sent, dict):
+        assert sent.keys() <= understood.keys(), where
+        assert all(tag in sent for tag in ("type", "sessionUpdate") if tag in understood), where
+        for key, value in sent.items():
+            assert_within(value, understood[key], f"{where}.{key}")
+    elif isinstance(sent, list):
+        for item, other in zip(sent, understood, strict=True):
+            assert_within(item, other, where)
+    else:
+        assert sent == understood, where
+
 
 class Editor:
     def __init__(self, project):
@@ -20,6 +60,7 @@ class Editor:
 
     @asynccontextmanager
     async def running(self, env, *flags, **capabilities):
+        self._asked, first = {}, len(self.received)
         async with (
             asyncio.timeout(120),
             spawn_agent_process(
@@ -38,6 +79,11 @@ class Editor:
                 PROTOCOL_VERSION, schema.ClientCapabilities.model_validate(capabilities)
             )
             yield self
+        for message in self.received[first:]:
+            if "method" in message:
+                require_exactly(SENT[message["method"]], message["params"])
+            elif "result" in message:
+                require_exactly(ANSWERED[self._asked[message["id"]]], message["result"])
 
     async def new(self, **setup):
         self.opened = await self.agent.new_session(str(self.project), **{"mcp_servers": [], **setup})
@@ -60,6 +106,7 @@ class Editor:
     def calls(self):
         """Each as the editor would show it now."""
         calls = {one["toolCallId"]: {} for one in self.updates("tool_call")}
+        assert len(calls) == len(self.updates("tool_call")), "An id was used twice."
         for one in self.updates("tool_call", "tool_call_update"):
             calls[one["toolCallId"]] |= one
         return list(calls.values())
@@ -95,3 +142,5 @@ class Editor:
     def _observe(self, event):
         if event.direction == "incoming":
             self.received.append(json.loads(json.dumps(event.message)))
+        elif "method" in event.message:
+            self._asked[event.message.get("id")] = event.message["method"]

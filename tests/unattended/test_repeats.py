@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from clew.agent.agent import Agent
 from clew.agent.options import Options
-from clew.cli.headless import Script, run_headless
+from clew.cli.headless import run_headless
+from clew.cli.script import Script
 from clew.loop.schedule import Clock
 from support.server import call, error, say
 from support.sessions import handoff_in, logged, talking, use_window, write

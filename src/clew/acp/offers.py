@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 
-from acp import schema as acp
+from msgspec import Struct
 
+from clew.acp.rpc import Json
 from clew.agent.agent import Agent
+from clew.agent.offered import slash_commands
 from clew.commands.model import LEVELS, offered_models
-from clew.commands.registry import COMMANDS
 from clew.loop.menus import Option
 from clew.providers.options import effort_for
 from clew.providers.routes import chosen_name
-
-Setting = acp.SessionConfigOptionSelect | acp.SessionConfigOptionBoolean
 
 # The editor knows a session by its id, so a command that moved to another would strand the work there.
 NOT_IN_AN_EDITOR = {
@@ -29,54 +28,61 @@ _MODES = {
 }
 
 
-def modes(agent: Agent, *, may_bypass: bool) -> acp.SessionModeState:
-    offered = [
-        acp.SessionMode(id=mode, name=option.label, description=option.description)
-        for mode, option in _MODES.items()
-        if may_bypass or mode != "bypassPermissions"
-    ]
-    return acp.SessionModeState(current_mode_id=agent.mode, available_modes=offered)
+class Picker(Struct, frozen=True):
+    category: str
+    current: str
+    options: Mapping[str, Option]
 
 
-def settings(agent: Agent, *, may_bypass: bool) -> list[Setting]:
+def pickers(agent: Agent, *, may_bypass: bool) -> dict[str, Picker]:
     choice, env = agent.models.choice, agent.workspace.env
-    ways = {mode.id: _MODES[mode.id] for mode in modes(agent, may_bypass=may_bypass).available_modes}
+    modes = {mode: option for mode, option in _MODES.items() if may_bypass or mode != "bypassPermissions"}
     levels = {level: Option(level) for level in LEVELS}
+    return {
+        "mode": Picker("mode", agent.mode, modes),
+        "model": Picker("model", chosen_name(choice, env), offered_models(agent.models, env)),
+        "effort": Picker("thought_level", effort_for(choice, env) or "auto", levels),
+    }
+
+
+def settings(pickers: Mapping[str, Picker]) -> Json:
+    """The mode is given twice, since older editors know no config options."""
+    mode = pickers["mode"]
+    return {
+        "modes": {"currentModeId": mode.current, "availableModes": _listed(mode, "id")},
+        "configOptions": [
+            {
+                "type": "select",
+                "id": name,
+                "name": name.capitalize(),
+                "category": picker.category,
+                "currentValue": picker.current,
+                "options": _listed(picker, "value"),
+            }
+            for name, picker in pickers.items()
+        ],
+    }
+
+
+def commands(agent: Agent) -> list[Json]:
     return [
-        _select("mode", "mode", agent.mode, ways),
-        _select("model", "model", chosen_name(choice, env), offered_models(agent.models, env)),
-        _select("effort", "thought_level", effort_for(choice, env) or "auto", levels),
+        {
+            "name": each.name,
+            "description": each.description,
+            "input": {"hint": each.hint} if each.hint else None,
+        }
+        for each in slash_commands(agent)
+        if not _is_withheld(agent, each.name)
     ]
 
 
-def takes(setting: Setting, value: str | bool) -> bool:
-    return isinstance(setting, acp.SessionConfigOptionSelect) and any(
-        isinstance(each, acp.SessionConfigSelectOption) and each.value == value for each in setting.options
-    )
+def _is_withheld(agent: Agent, name: str) -> bool:
+    command = agent.command_in(f"/{name}")
+    return bool(command and command.name in NOT_IN_AN_EDITOR)
 
 
-def commands(agent: Agent) -> list[acp.AvailableCommand]:
-    offers = {name: (f"{about} (MCP)".strip(), "") for name, about in agent.prompts.items()}
-    for skill in agent.workspace.skills.for_user():
-        offers[skill.name] = skill.description, skill.document.frontmatter.text("argument-hint")
-    for name, command in COMMANDS.items():
-        if name not in NOT_IN_AN_EDITOR:
-            offers[name if agent.command_in(f"/{name}") else f"clew:{name}"] = command.does, command.arguments
+def _listed(picker: Picker, key: str) -> list[Json]:
     return [
-        acp.AvailableCommand(
-            name=name,
-            description=about,
-            input=acp.AvailableCommandInput(acp.UnstructuredCommandInput(hint=hint)) if hint else None,
-        )
-        for name, (about, hint) in sorted(offers.items())
+        {key: value, "name": option.label, "description": option.description or None}
+        for value, option in picker.options.items()
     ]
-
-
-def _select(name: str, category: str, current: str, options: Mapping[str, Option]) -> Setting:
-    values = [
-        acp.SessionConfigSelectOption(value=value, name=option.label, description=option.description or None)
-        for value, option in options.items()
-    ]
-    return acp.SessionConfigOptionSelect(
-        id=name, name=name.capitalize(), category=category, current_value=current, options=values
-    )

@@ -1,1 +1,1 @@
-"""The `clew` command: arguments, headless output, subcommands and the demo."""
+"""The `clew` command: arguments, headless runs and subcommands."""

@@ -1,165 +1,186 @@
-"""The flags that say how an agent starts. They keep Claude Code's names."""
+"""The flags that say how an agent starts. They keep Claude Code's names.
+
+Most give their value the name of the field of `Options` or `Flags` that it fills.
+"""
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from clew.agent.options import Options
 from clew.errors import ClewError
+from clew.permissions.modes import MODES
 from clew.permissions.rules import is_rule_list
 from clew.providers.facts import EFFORTS
 from clew.workspace.flags import SOURCES, Flags, Source
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-_ALLOW = ("--allowedTools", "--allowed-tools")
-_DENY = ("--disallowedTools", "--disallowed-tools")
-_BELONGS_TO: dict[str, Callable[[str], bool]] = {
-    **dict.fromkeys([*_ALLOW, *_DENY, "--tools"], is_rule_list),
+_ALLOW, _DENY = "--allowedTools --allowed-tools", "--disallowedTools --disallowed-tools"
+# The flags that take several values, each with a test of whether an argument is one more.
+_LISTS: dict[str, Callable[[str], bool]] = {
+    **dict.fromkeys([*_ALLOW.split(), *_DENY.split(), "--tools"], is_rule_list),
     "--add-dir": os.path.isdir,
     "--betas": lambda text: bool(re.fullmatch(r"[\w,-]+-\d{4}-\d\d-\d\d", text)),
     "--mcp-config": lambda text: text.startswith("{") or (text.endswith(".json") and os.path.lexists(text)),
 }
 
-_AGENT_FLAGS = [
-    click.option(
-        "--model", metavar="MODEL", help="An alias or id, with [1m] for its whole window; openai/ID; local."
-    ),
-    click.option(
-        "--fallback-model",
-        metavar="NAMES",
-        help="To go on with, in order, if the model is overloaded or gone.",
-    ),
-    click.option(
-        "--effort",
-        type=click.Choice([*EFFORTS, "auto"]),
-        metavar="LEVEL",
-        help=f"{', '.join(EFFORTS)} or auto.",
-    ),
-    click.option(
-        "--betas",
-        multiple=True,
-        metavar="NAME...",
-        help="For Anthropic's API, beside those of ANTHROPIC_BETAS.",
-    ),
-    click.option("--base-url", metavar="URL", help="Any compatible server."),
-    click.option("--autocompact", metavar="SIZE", help="The window to work in: auto, or 100k to 1M."),
-    click.option(
-        "--permission-mode", metavar="MODE", help="default, acceptEdits, plan, dontAsk or bypassPermissions."
-    ),
-    click.option(
-        "--dangerously-skip-permissions", "bypass", is_flag=True, help="Run calls unasked. Deny rules hold."
-    ),
-    click.option(
-        *_ALLOW, "allowed", multiple=True, metavar="RULE...", help='Allow, such as Edit "Bash(make *)".'
-    ),
-    click.option(*_DENY, "denied", multiple=True, metavar="RULE...", help="Deny, in every mode."),
-    click.option("--tools", multiple=True, metavar="NAME...", help='The only built-in tools. "" is none.'),
-    click.option("--add-dir", multiple=True, metavar="DIR...", help="Another working directory."),
-    click.option("--settings", metavar="FILE|JSON", help="Settings above those of the project and the user."),
-    click.option("--setting-sources", metavar="NAMES", help="Which to read, of user,project,local."),
-    click.option(
-        "--bare",
-        is_flag=True,
-        help="Load no instructions, memory, skills, agents, hooks or servers but those of flags.",
-    ),
-    click.option(
-        "--safe-mode", is_flag=True, help="As --bare, and with no skill at all: for a broken set-up."
-    ),
-    click.option("--disable-slash-commands", is_flag=True, help="Use no skills or custom commands."),
-    click.option("--mcp-config", multiple=True, metavar="FILE|JSON...", help="Further MCP servers."),
-    click.option("--strict-mcp-config", is_flag=True, help="Use no servers but those of --mcp-config."),
-    click.option("--plugin-dir", multiple=True, metavar="DIR", help="A plugin's folder, for this run."),
-    click.option("--agents", metavar="FILE|JSON", help="Subagent definitions by name, for this run."),
-    click.option("--agent", metavar="NAME", help="Run the conversation by an agent's definition."),
-    click.option("--system-prompt", metavar="TEXT", help="In place of Clew's own."),
-    click.option("--system-prompt-file", type=Path, metavar="FILE", help="The same, from a file."),
-    click.option("--append-system-prompt", metavar="TEXT", help="Added to the system prompt."),
-    click.option("--append-system-prompt-file", type=Path, metavar="FILE", help="The same, from a file."),
-    click.option("--trust", is_flag=True, help="Use all of this repository's settings, for this run."),
-]
+
+def switch(names: str, help: str) -> click.Option:
+    return click.Option(names.split(), is_flag=True, help=help)
 
 
-def agent_flags(command: Command) -> Command:
-    for flag in reversed(_AGENT_FLAGS):
-        command = flag(command)
-    return command
+def valued(names: str, metavar: str, help: str, **settings: Any) -> click.Option:
+    """The metavar says more than the help: "..." lets it repeat, and a shell completes a FILE or a DIR."""
+    if path := re.match("FILE|DIR", metavar):
+        settings["shell_complete"] = lambda _, __, typed: [CompletionItem(typed, type=path[0].lower())]
+    settings.setdefault("multiple", metavar.endswith("..."))
+    return click.Option(names.split(), metavar=metavar, help=help, **settings)
 
 
-def options_from(
-    *,
-    model: str | None = None,
-    fallback_model: str | None = None,
-    effort: str | None = None,
-    betas: tuple[str, ...] = (),
-    base_url: str | None = None,
-    autocompact: str | None = None,
-    permission_mode: str | None = None,
-    bypass: bool = False,
-    allowed: tuple[str, ...] = (),
-    denied: tuple[str, ...] = (),
-    tools: tuple[str, ...] = (),
-    add_dir: tuple[str, ...] = (),
-    settings: str | None = None,
-    setting_sources: str | None = None,
-    bare: bool = False,
-    safe_mode: bool = False,
-    disable_slash_commands: bool = False,
-    mcp_config: tuple[str, ...] = (),
-    strict_mcp_config: bool = False,
-    plugin_dir: tuple[str, ...] = (),
-    agents: str | None = None,
-    agent: str | None = None,
-    system_prompt: str | None = None,
-    system_prompt_file: Path | None = None,
-    append_system_prompt: str | None = None,
-    append_system_prompt_file: Path | None = None,
-    trust: bool = False,
-) -> Options:
-    if bypass and permission_mode not in (None, "bypassPermissions"):
-        raise click.UsageError(
-            f"--dangerously-skip-permissions contradicts --permission-mode {permission_mode}."
-        )
-    if safe_mode and (mcp_config or plugin_dir or agents or agent):
-        raise click.UsageError("--safe-mode loads no server, plugin or agent. To give some, use --bare.")
-    if system_prompt is not None and system_prompt_file:
-        raise click.UsageError("--system-prompt and --system-prompt-file each replace the prompt. Give one.")
-    env, chosen_tools = dict(os.environ), _names(*tools)
-    if betas:
-        env["ANTHROPIC_BETAS"] = ",".join(_names(env.get("ANTHROPIC_BETAS", ""), *betas))
-    additions = (_text(append_system_prompt, None), _text(None, append_system_prompt_file))
-    return Options(
-        cwd=Path.cwd(),
-        env=env,
-        flags=Flags(
-            settings=settings,
-            allowed_tools=allowed,
-            disallowed_tools=denied,
-            add_dirs=add_dir,
-            autocompact=autocompact,
-            trust=trust,
-            agents=agents,
-            plugin_dirs=plugin_dir,
-            mcp_configs=mcp_config,
-            strict_mcp_config=strict_mcp_config,
-            agent=agent,
-            effort=effort,
-            system_prompt=_text(system_prompt, system_prompt_file),
-            append_system_prompt="\n\n".join(filter(None, additions)),
-            tools=chosen_tools if tools and chosen_tools != ("default",) else None,
-            skills=() if disable_slash_commands or safe_mode else None,
-            setting_sources=_sources(setting_sources),
-            bare=bare or safe_mode,
+AGENT_FLAGS = {
+    "Model": [
+        valued(
+            "--model",
+            "MODEL",
+            "An alias such as sonnet, a Claude id, openai/ID, ollama/ID, openrouter/ID or local. "
+            "Add [1m] to use all of a 1M window.",
         ),
-        model=model,
-        fallback_model=fallback_model,
-        base_url=base_url,
-        permission_mode="bypassPermissions" if bypass else permission_mode,
-    )
+        valued(
+            "--base-url", "URL", "Send requests to this server, which speaks Anthropic's or OpenAI's API."
+        ),
+        valued("--fallback-model", "A,B", "Models to try in order if the first is overloaded or gone."),
+        valued(
+            "--effort",
+            "LEVEL",
+            f"How hard the model thinks: {', '.join(EFFORTS)} or auto.",
+            type=click.Choice([*EFFORTS, "auto"]),
+        ),
+        valued(
+            "--autocompact", "SIZE", "How much of the window to use before compacting: auto, or 100k to 1M."
+        ),
+        valued("--betas", "NAME...", "Beta headers for Anthropic's API, added to ANTHROPIC_BETAS."),
+    ],
+    "Permissions": [
+        valued(
+            "--permission-mode",
+            "MODE",
+            f"One of {', '.join(MODES)}.",
+            shell_complete=lambda _, __, typed: [mode for mode in MODES if mode.startswith(typed)],
+        ),
+        valued(f"{_ALLOW} allowed_tools", "RULE...", 'Run these without asking, as in Edit "Bash(make *)".'),
+        valued(f"{_DENY} disallowed_tools", "RULE...", "Never run these, in any mode."),
+        switch(
+            "--dangerously-skip-permissions bypass", "Run every call without asking. Deny rules still hold."
+        ),
+        valued("--add-dir add_dirs", "DIR...", "More directories that the agent may work in."),
+        switch("--trust", "For this run, use the repository's own hooks, servers and allow rules."),
+    ],
+    "Prompt and tools": [
+        valued("--system-prompt", "TEXT", "Replace Clew's system prompt."),
+        valued("--system-prompt-file", "FILE", "The same, from a file."),
+        valued("--append-system-prompt", "TEXT", "Add to the system prompt."),
+        valued("--append-system-prompt-file", "FILE", "The same, from a file."),
+        valued("--tools", "NAME...", 'Offer only these built-in tools. "" is none.'),
+        valued("--agent", "NAME", "Run the conversation as this agent, with its prompt, tools and model."),
+        valued("--agents", "FILE|JSON", "More subagent definitions, by name."),
+        valued("--mcp-config mcp_configs", "FILE|JSON...", "More MCP servers."),
+        switch("--strict-mcp-config", "Use only the servers of --mcp-config."),
+        valued(
+            "--plugin-dir plugin_dirs",
+            "DIR",
+            "Load the plugin in this folder. Repeat it for more.",
+            multiple=True,
+        ),
+    ],
+    "What loads": [
+        valued("--settings", "FILE|JSON", "Settings that override the project's and the user's."),
+        valued("--setting-sources", "A,B", "Read only these of user, project and local."),
+        switch(
+            "--bare", "Load no instructions, memory, skills, agents, hooks or servers, except from flags."
+        ),
+        switch("--safe-mode", "For a broken set-up: as --bare, and with no skill at all."),
+        switch("--disable-slash-commands", "Load no skills or custom commands."),
+    ],
+}
+
+
+class AgentCommand(click.Command):
+    """A command that takes `AGENT_FLAGS`, after any `sections` of its own. Its help has the same headings."""
+
+    def __init__(
+        self, *arguments: Any, sections: Mapping[str, Sequence[click.Option]] | None = None, **settings: Any
+    ) -> None:
+        super().__init__(*arguments, **settings)
+        self.sections = {**(sections or {}), **AGENT_FLAGS}
+        self.params += chain(*self.sections.values())
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, list(spread_lists(args)))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        placed = set(chain(*self.sections.values()))
+        others = [
+            each for each in self.get_params(ctx) if isinstance(each, click.Option) and each not in placed
+        ]
+        for heading, flags in {"Options": others, **self.sections}.items():
+            with formatter.section(heading):
+                formatter.write_dl([row for each in flags if (row := each.get_help_record(ctx))])
+
+
+def spread_lists(arguments: Sequence[str]) -> Iterator[str]:
+    """`--allowedTools Read Edit` becomes the flag twice, as click has no option with any number of values.
+
+    The list ends at the first argument that cannot belong to it, so a prompt may follow.
+    """
+    flag = previous = ""
+    for argument in arguments:
+        if previous in _LISTS:
+            flag = previous
+        elif flag and _LISTS[flag](argument):
+            yield flag
+        else:
+            flag = ""
+        previous = argument
+        yield argument
+
+
+def options_from(flags: Mapping[str, Any]) -> Options:
+    """`flags` has the values of `AGENT_FLAGS`, and of any others that are named for a field."""
+    _refuse_contradictions(flags)
+    env, tools = dict(os.environ), _names(*flags["tools"])
+    if flags["betas"]:
+        env["ANTHROPIC_BETAS"] = ",".join(_names(env.get("ANTHROPIC_BETAS", ""), *flags["betas"]))
+    fields = {
+        **flags,
+        "env": env,
+        "permission_mode": "bypassPermissions" if flags["bypass"] else flags["permission_mode"],
+        "system_prompt": next(_prompts(flags, "system_prompt"), None),
+        "append_system_prompt": "\n\n".join(filter(None, _prompts(flags, "append_system_prompt"))),
+        "tools": tools if flags["tools"] and tools != ("default",) else None,
+        "skills": () if flags["disable_slash_commands"] or flags["safe_mode"] else None,
+        "setting_sources": _sources(flags["setting_sources"]),
+        "bare": flags["bare"] or flags["safe_mode"],
+    }
+
+    def among(names: Sequence[str]) -> dict[str, Any]:
+        return {name: fields[name] for name in names if name in fields}
+
+    return Options(flags=Flags(**among(Flags.__struct_fields__)), **among(Options.__struct_fields__))
+
+
+def _refuse_contradictions(flags: Mapping[str, Any]) -> None:
+    mode = flags["permission_mode"]
+    if flags["bypass"] and mode not in (None, "bypassPermissions"):
+        raise click.UsageError(f"--dangerously-skip-permissions contradicts --permission-mode {mode}.")
+    if flags["safe_mode"] and any(flags[name] for name in ("mcp_configs", "plugin_dirs", "agents", "agent")):
+        raise click.UsageError("--safe-mode loads no server, plugin or agent. To give some, use --bare.")
+    if flags["system_prompt"] is not None and flags["system_prompt_file"]:
+        raise click.UsageError("--system-prompt and --system-prompt-file each replace the prompt. Give one.")
 
 
 def _names(*lists: str) -> tuple[str, ...]:
@@ -173,28 +194,13 @@ def _sources(typed: str | None) -> tuple[Source, ...]:
     return tuple(source for source in SOURCES if source in names)
 
 
-def _text(typed: str | None, file: Path | None) -> str | None:
-    if not file:
-        return typed and os.fsencode(typed).decode(errors="replace")
-    try:
-        return file.read_text("utf-8-sig").strip()
-    except (OSError, UnicodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise ClewError(f"The system prompt cannot be read from {file}: {cause}.") from None
-
-
-def spread_lists(arguments: Sequence[str]) -> Iterator[str]:
-    """`--allowedTools Read Edit` becomes the flag twice, as click has no option with any number of values.
-
-    The list ends at the first argument that cannot belong to it, so a prompt may follow.
-    """
-    flag = previous = ""
-    for argument in arguments:
-        if previous in _BELONGS_TO:
-            flag = previous
-        elif flag and _BELONGS_TO[flag](argument):
-            yield flag
-        else:
-            flag = ""
-        previous = argument
-        yield argument
+def _prompts(flags: Mapping[str, Any], name: str) -> Iterator[str]:
+    """The text of the flag, and then that of its twin which names a file."""
+    if flags[name] is not None:
+        yield os.fsencode(flags[name]).decode(errors="replace")
+    if file := flags[f"{name}_file"]:
+        try:
+            yield Path(file).read_text("utf-8-sig").strip()
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+            raise ClewError(f"The system prompt cannot be read from {file}: {cause}.") from None

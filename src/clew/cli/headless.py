@@ -3,15 +3,16 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
 import click
 import msgspec
-from msgspec import Struct
 
 from clew.agent.agent import Agent, Result
 from clew.agent.options import Options
+from clew.cli.printing import complain, remark, say
 from clew.cli.result import Json, Tally, goal_object
+from clew.cli.script import Script
 from clew.engine.events import Reply
 from clew.engine.progress import Progress
 from clew.engine.quoting import subject
@@ -21,7 +22,7 @@ from clew.errors import ClewError
 from clew.loop.failures import ending_for
 from clew.loop.schedule import Clock
 from clew.session.journal import Listener
-from clew.terminal.text import inert, status_line
+from clew.terminal.text import status_line
 
 if TYPE_CHECKING:
     from clew.cli.stream.approvals import Approver
@@ -33,18 +34,6 @@ _MAY_CLAIM = (
     r"(?i)test|suite|spec|lint|typ[ei]|buil[dt]|compil|check|\bci\b|pass|green|clean|succe|verif|commit|push|"
     r"readme|changelog|docs|file\b|\w\.[a-z]|`"
 )
-
-
-class Script(Struct, frozen=True):
-    """What the program that runs Clew has asked for."""
-
-    output_format: Literal["text", "json", "stream-json"] = "text"
-    verbose: bool = False
-    include_partial_messages: bool = False
-    include_hook_events: bool = False
-    forward_subagent_text: bool = False
-    replay_user_messages: bool = False
-    permission_prompt_tool: str | None = None
 
 
 async def run_headless(
@@ -68,6 +57,8 @@ async def run_headless(
 
 
 class Run:
+    """An agent whose events and results are printed in the script's format."""
+
     def __init__(
         self,
         options: Options,
@@ -79,12 +70,12 @@ class Run:
         clock: Clock | None = None,
     ) -> None:
         self.status = 0
-        """For the exit, by the latest result."""
+        """The exit status that the latest result calls for."""
         self._script, self._messages, self._approver, self._listener = script, messages, approver, listener
         self._tally = Tally()
         self._cannot_go_on = False
         self.agent = Agent(
-            approver.fitted(options) if approver else options,
+            approver.hidden_from_model(options) if approver else options,
             self.listen,
             ask=approver.ask if approver else None,
             choose=approver.choose if approver else None,
@@ -113,12 +104,12 @@ class Run:
     def listen(self, event: LogEvent | Progress) -> None:
         self._tally(event)
         if line := status_line(event):
-            click.echo(inert(line), err=True)
+            remark(line)
         if self._messages:
             self._messages(event)
         elif self._script.verbose and isinstance(event, Reply):
             for call in event.calls:
-                click.echo(inert(subject(call)), err=True)
+                remark(subject(call))
         if self._listener:
             self._listener(event)
 
@@ -138,19 +129,20 @@ class Run:
         self._report(result, more())
 
     async def work(self, message: str, piped: str) -> Result:
+        """One turn, and then the runs of any `/loop` that it sets or that a resumed session has."""
         agent, tally = self.agent, self._tally
         result = None
         if message:
             result = await self._turn(agent.send(message, piped=piped))
             if not tally.has_set_loop:
                 return result
-        elif settled := _last_word(agent.state):
+        elif settled := _settled_goal(agent.state):
             return await self._turn(self._retold(settled))
         elif agent.state.unattended.goal or not agent.state.unattended.loops:
             result = await self._turn(agent.go_on())
         while agent.state.unattended.loops and not self._cannot_go_on:
             if result and result.ending != "completed":
-                click.echo(inert(result.text), err=True)
+                remark(result.text)
             result = await self._turn(self._next_run())
         assert result
         if tally.failed_loops and result.ending == "completed":
@@ -165,7 +157,7 @@ class Run:
             result, self._cannot_go_on = Result(ending_for(error), str(error)), True
         self._cannot_go_on |= result.ending == "max_budget"
         if result.ending == "completed" and self._script.output_format == "text":
-            click.echo(inert(result.text))
+            say(result.text)
         return result
 
     async def _next_run(self) -> Result:
@@ -180,38 +172,42 @@ class Run:
         self._tally.judged = goal
         if goal.verdict != "met":
             return Result("goal_not_met", standing(goal))
-        click.echo(inert(standing(goal)), err=True)
+        remark(standing(goal))
         return Result("completed", self.agent.state.answer)
 
     def _report(self, result: Result, fields: Json) -> None:
         tally, self.status = self._tally, int(result.ending != "completed")
         if self.status:
-            click.echo(f"clew: {inert(result.text)}", err=True)
+            complain(result.text)
+        if self._script.output_format == "text" and tally.lacked_approval:
+            remark('To allow such calls, give rules, as in: --allowedTools Edit "Bash(pytest *)"')
         if tally.steps or tally.judged:
-            state = self.agent.state
-            goal = state.unattended.goal or tally.judged
-            has_run = any(run.id >= tally.first_event for run in state.ledger.runs.values())
-            if goal or has_run or state.ledger.changed or re.search(_MAY_CLAIM, state.answer):
-                fields |= self._checked(state, goal)
+            fields |= self._check_claims()
         if self._messages:
             self._messages.end(tally.result_object(result, self.agent) | fields)
         elif self._script.output_format == "json":
             click.echo(msgspec.json.encode(tally.result_object(result, self.agent) | fields))
 
-    def _checked(self, state: State, goal: Goal | None) -> Json:
+    def _check_claims(self) -> Json:
+        """Compares the answer with the log. Gives fields for the result, and prints them in text format."""
+        tally, state = self._tally, self.agent.state
+        goal = state.unattended.goal or tally.judged
+        has_run = any(run.id >= tally.first_event for run in state.ledger.runs.values())
+        if not (goal or has_run or state.ledger.changed or re.search(_MAY_CLAIM, state.answer)):
+            return {}
         from clew.cli.report import final_report
         from clew.loop.goal import up_to_date
 
-        since = self._tally.first_event or (goal.id if goal else 0)
+        since = tally.first_event or (goal.id if goal else 0)
         report = final_report(self.agent.workspace, state, state.answer, goal, since)
         if self._script.output_format == "text":
             for line in report.lines():
-                click.echo(inert(line), err=True)
+                remark(line)
         fields: Json = {"report": report} if any(msgspec.structs.astuple(report)) else {}
         return fields | ({"goal": goal_object(up_to_date(goal, state))} if goal else {})
 
 
-def _last_word(state: State) -> Goal | None:
+def _settled_goal(state: State) -> Goal | None:
     """The goal, if it is settled and nothing has been asked for since."""
     unattended, latest = state.unattended, max((said.id for said in state.words.said), default=0)
     goal = None if unattended.loops or state.queued else unattended.settled

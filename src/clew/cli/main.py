@@ -7,23 +7,21 @@ import sys
 import click
 
 from clew.cli.loading import loading
-from clew.cli.subcommands import SUBCOMMANDS, subcommand
+from clew.cli.subcommands.table import COMPLETING, SUBCOMMANDS, subcommand
 from clew.errors import ClewError
-
-COMPLETING = "_CLEW_COMPLETE"
 
 
 def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments[:1] == ["help"] and set(arguments[1:2]) <= SUBCOMMANDS.keys():
+        arguments = [*arguments[1:], "--help"]
     with loading():
-        from clew.cli.flags import spread_lists
-
-        # What follows `clew mcp add NAME --` is another program's.
-        arguments = sys.argv[1:] if sys.argv[1:2] == ["mcp"] else list(spread_lists(sys.argv[1:]))
         command, name = _chosen(arguments)
+    command.context_settings.setdefault("help_option_names", ["-h", "--help"])
     try:
         sys.exit(command.main(arguments, name, standalone_mode=False))
     except click.UsageError as error:
-        _fail(f"{error.format_message()} See {name} --help.", 2)
+        _fail(f"{error.format_message()} See {error.ctx.command_path if error.ctx else name} --help.", 2)
     except (ClewError, OSError) as error:
         _fail(str(error), 1)
     except click.Abort:
@@ -35,9 +33,9 @@ def main() -> None:
 def _chosen(arguments: list[str]) -> tuple[click.Command, str]:
     """A subcommand's name is taken off the arguments. Any other first word begins a prompt."""
     if COMPLETING in os.environ:
-        from clew.cli.completion import everything
+        from clew.cli.subcommands.completion import Everything
 
-        return everything(), "clew"
+        return Everything(), "clew"
     if arguments and arguments[0] in SUBCOMMANDS:
         name = arguments.pop(0)
         return subcommand(name), f"clew {name}"
@@ -47,7 +45,7 @@ def _chosen(arguments: list[str]) -> tuple[click.Command, str]:
 
 
 def _fail(message: str, status: int) -> None:
-    from clew.terminal.text import inert
+    from clew.cli.printing import complain
 
-    click.echo(f"clew: {inert(message)}", err=True)
+    complain(message)
     sys.exit(status)

@@ -44,29 +44,33 @@ class Tally:
         self.judged: Goal | None = None
         self.failed_loops: list[LoopEnded] = []
 
+    @property
+    def lacked_approval(self) -> bool:
+        """Whether a call was denied only because a person would have had to approve it."""
+        return any("no one to ask" in denial.reason for denial in self._denied)
+
     def __call__(self, event: LogEvent | Progress) -> None:
         if isinstance(event, Event):
             self.first_event = self.first_event or event.id
+        inner = event
+        while isinstance(inner, FromSubagent):
+            inner = inner.event
+        if isinstance(inner, Spent) and inner.purpose == "web search":
+            self._searches[inner.model] += 1
+        if isinstance(inner, CallDenied):
+            self._denied.append(inner)
         match event:
             case Reply():
                 self.steps, self._last_reply = self.steps + 1, event
                 self._charge(event)
             case SummaryWritten(reply=billed) | (Spent() as billed):
                 self._charge(billed)
-            case (CallDenied() as denial) | FromSubagent(event=CallDenied() as denial):
-                self._denied.append(denial)
             case GoalJudged():
                 self.judged = event.goal
             case LoopSet():
                 self.has_set_loop = True
             case LoopEnded(ending="stalled" | "failed"):
                 self.failed_loops.append(event)
-        match event:
-            case (
-                Spent(purpose="web search", model=model)
-                | FromSubagent(event=Spent(purpose="web search", model=model))
-            ):
-                self._searches[model] += 1
 
     def result_object(self, result: Result, agent: Agent) -> Json:
         capacity, last, completed = agent.model.capacity, self._last_reply, result.ending == "completed"

@@ -4,6 +4,8 @@ import asyncio
 import signal
 from collections.abc import Awaitable
 
+from clew.system.cancelling import cancel_once
+
 
 def run(work: Awaitable[int]) -> int:
     """The exit status: the work's own, or 128 plus the number of the signal that ended it."""
@@ -15,8 +17,7 @@ def run(work: Awaitable[int]) -> int:
         def stop(number: int) -> None:
             nonlocal status
             status = 128 + number
-            if not task.cancelling():  # a second signal would cut the unwinding short
-                task.cancel()
+            cancel_once(task)
 
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup

@@ -1,9 +1,9 @@
 """`clew` with no subcommand: its flags, and the front end that they choose."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
-from uuid import UUID
 
 import click
 from msgspec.structs import replace
@@ -11,19 +11,54 @@ from msgspec.structs import replace
 from clew.agent.agent import Agent
 from clew.agent.options import Options
 from clew.cli import signals
-from clew.cli.flags import agent_flags, options_from
-from clew.cli.headless import Script, run_headless
+from clew.cli.flags import AgentCommand, options_from, switch, valued
+from clew.cli.headless import run_headless
 from clew.cli.loading import loading
-from clew.cli.piped import read_piped
-from clew.cli.subcommands import SUBCOMMANDS
+from clew.cli.piped import read_piped, refuse_late_input
+from clew.cli.printing import remark
+from clew.cli.script import Script, refuse
+from clew.cli.subcommands.table import SUBCOMMANDS
 from clew.providers.errors import NoProviderError
 from clew.version import VERSION
 
-_ALSO = "\b\nAlso:\n" + "\n".join(f"  clew {name:<12}{does}" for name, does in SUBCOMMANDS.items())
 _NO_PROMPT = 'There is no prompt. Give one, as in: clew -p "fix the failing test".'
+_OPTIONAL_VALUE: dict[str, Any] = {"is_flag": False, "flag_value": ""}
 
-
-# A script can do without these, so one that gives them still runs. Each with how it takes a value.
+_SESSION_FLAGS = [
+    switch("-c --continue continue_latest", "Go on with this directory's latest session."),
+    valued("-r --resume", "[ID]", "Go on with a session, by name or id. Alone: pick one.", **_OPTIONAL_VALUE),
+    switch("--fork-session", "With --continue or --resume: go on in a copy."),
+    valued("-n --name", "NAME", "Name the session, to resume it by."),
+    valued("--session-id", "UUID", "Choose the id of the new session, or of the copy.", type=click.UUID),
+    valued("-w --worktree", "[NAME]", "Work in a separate git worktree.", **_OPTIONAL_VALUE),
+    valued("--max-turns", "N", "Stop after N replies to one message.", type=click.IntRange(1)),
+    valued("--max-budget-usd", "USD", "Stop once this is spent.", type=click.FloatRange(0, min_open=True)),
+]
+_SCRIPT_FLAGS = [
+    valued(
+        "--output-format",
+        "FORMAT",
+        "text: the answer. json: one object, with the cost. stream-json: a line for each event.",
+        type=click.Choice(["text", "json", "stream-json"]),
+        default="text",
+    ),
+    valued(
+        "--input-format",
+        "FORMAT",
+        "text, or stream-json: any number of messages, a line each.",
+        type=click.Choice(["text", "stream-json"]),
+        default="text",
+    ),
+    valued("--json-schema", "FILE|JSON", "Answer with JSON that fits this schema."),
+    switch("--verbose", "Show each call on stderr. In json: give every message."),
+    switch("--no-session-persistence", "Keep nothing of the session."),
+    valued("--permission-prompt-tool", "TOOL", "Put permission questions to this MCP tool."),
+    switch("--include-partial-messages", "In stream-json: add text as it is written."),
+    switch("--include-hook-events", "In stream-json: add each hook that runs."),
+    switch("--forward-subagent-text", "In stream-json: add what subagents say."),
+    switch("--replay-user-messages", "In stream-json: echo each message once it is saved."),
+]
+# Claude Code's flags that a script can do without, so that one which gives them still runs.
 _IGNORED: dict[str, dict[str, Any]] = {
     "--allow-dangerously-skip-permissions": {"is_flag": True},
     "--debug -d": {"is_flag": False, "flag_value": "all"},
@@ -35,169 +70,131 @@ _IGNORED: dict[str, dict[str, Any]] = {
     "--thinking": {},
     "--thinking-display": {},
 }
-_STREAMING = (
-    "include_partial_messages",
-    "include_hook_events",
-    "forward_subagent_text",
-    "replay_user_messages",
+
+
+def _report_ignored(context: click.Context, flag: click.Parameter, value: object) -> None:
+    if value and not context.resilient_parsing:
+        remark(f"{flag.opts[0]} is not supported, so it is ignored.")
+
+
+class _Main(AgentCommand):
+    allow_extra_args = True  # to refuse them in better words
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if extra := super().parse_args(ctx, args):
+            raise click.UsageError(
+                f"The prompt is one argument, and {extra[0]!r} is another. Put it in quotes."
+            )
+        if ctx.params["prompt"] and not ctx.params["headless"] and "--" not in args:
+            _refuse_if_meant_as_subcommand(ctx.params["prompt"])
+        return []
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(SUBCOMMANDS.items()))
+        super().format_options(ctx, formatter)
+
+
+@click.command(
+    cls=_Main,
+    params=[
+        click.Option(names.split(), **value, hidden=True, expose_value=False, callback=_report_ignored)
+        for names, value in _IGNORED.items()
+    ],
+    sections={"Session": _SESSION_FLAGS, "Scripts, with -p": _SCRIPT_FLAGS},
 )
-
-
-def _report_ignored(_: click.Context, flag: click.Parameter, value: object) -> None:
-    if value:
-        click.echo(f"{flag.opts[0]} is not supported, so it is ignored.", err=True)
-
-
-@click.command(epilog=_ALSO)
-@click.argument("prompt", required=False)
+@click.argument("prompt", default="")
 @click.option("-p", "--print", "headless", is_flag=True, help="Work on PROMPT, print the answer and exit.")
-@click.option(
-    "--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text", help="With -p."
-)
-@click.option("--input-format", type=click.Choice(["text", "stream-json"]), default="text", help="With -p.")
-@click.option("--verbose", is_flag=True, help="With -p: each call on stderr, or in json every message.")
-@click.option("--include-partial-messages", is_flag=True, help="In stream-json: text as it is written.")
-@click.option("--include-hook-events", is_flag=True, help="In stream-json: each hook that runs.")
-@click.option("--forward-subagent-text", is_flag=True, help="In stream-json: what subagents say.")
-@click.option("--replay-user-messages", is_flag=True, help="In stream-json: each message, once it is saved.")
-@click.option("--json-schema", metavar="FILE|JSON", help="With -p: the answer is JSON that fits it.")
-@click.option("--permission-prompt-tool", metavar="TOOL", help="With -p: the MCP tool that approves calls.")
-@click.option(
-    "-c", "--continue", "continue_latest", is_flag=True, help="Go on with this directory's latest session."
-)
-@click.option(
-    "-r",
-    "--resume",
-    metavar="[ID]",
-    is_flag=False,
-    flag_value="",
-    help="Go on with a session, by name or id, or pick one.",
-)
-@click.option("--fork-session", is_flag=True, help="With --continue or --resume: go on in a copy.")
-@click.option("--session-id", type=click.UUID, help="The id of the new session, or of the copy.")
-@click.option("-n", "--name", metavar="NAME", help="A name to resume the session by.")
-@click.option("--no-session-persistence", is_flag=True, help="With -p: keep nothing of the session.")
-@click.option(
-    "-w", "--worktree", metavar="[NAME]", is_flag=False, flag_value="", help="Work in a checkout of its own."
-)
-@click.option("--max-budget-usd", type=click.FloatRange(0, min_open=True), help="Stop once this is spent.")
-@click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after N replies.")
-@agent_flags
 @click.version_option(VERSION, "-v", "--version", message="%(version)s (Clew)")
-def clew(
-    prompt: str | None, headless: bool, input_format: str, no_session_persistence: bool, **flags: Any
-) -> int:
-    """A coding agent for work that outlasts the context window."""
-    script = Script(**{name: flags.pop(name) for name in Script.__struct_fields__})
-    _require_fitting_formats(script, input_format)
-    options = _options(**flags)
-    if not headless and script.output_format == "text" and _in_terminal():
-        only_headless = {
-            "--json-schema": options.flags.json_schema,
-            "--no-session-persistence": no_session_persistence,
-            "--permission-prompt-tool": script.permission_prompt_tool,
-        }
-        if misplaced := [flag for flag, value in only_headless.items() if value]:
-            raise click.UsageError(f"{misplaced[0]} works only with -p.")
-        if script.verbose:
-            click.echo("--verbose works only with -p. Here, Ctrl+O shows more.", err=True)
-        return _interactive(options, prompt or "")
+def clew(prompt: str, headless: bool, **flags: Any) -> int:
+    """A coding agent for work that outlasts the context window.
+
+    It opens a conversation in the terminal, which PROMPT begins. It needs ANTHROPIC_API_KEY, or --model with
+    another provider. `clew demo` needs neither.
+    """
+    script = Script(**{name: flags[name] for name in Script.__struct_fields__})
+    _refuse_unclear_session(flags)
+    options = options_from(flags | {"session_id": flags["session_id"] and str(flags["session_id"])})
+    in_terminal = sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()
+    if in_terminal and not headless and script.output_format == "text":
+        return _interactive(options, script, prompt)
     if options.resume == "":
         raise click.UsageError(
             "Only a terminal can offer a choice of sessions. Give --resume a name or an id."
         )
     with ExitStack() as cleanup:
-        if no_session_persistence:
+        if script.no_session_persistence:
             from clew.store.temporary import discard, temporary_log
 
-            cleanup.callback(discard, log := temporary_log())
+            log = temporary_log()
+            cleanup.callback(discard, log)
             options = replace(options, session_folder=log.parent)
-        if input_format == "stream-json":
+        if script.input_format == "stream-json":
             from clew.cli.stream.conversation import converse
 
-            return signals.run(converse(options, script, prompt or ""))
-        piped = read_piped()
-        # With no prompt beside it, what is piped is the prompt.
-        message, piped = (prompt, piped) if prompt else (piped.strip(), "")
-        if message.strip() or options.continue_latest or options.resume:
-            return signals.run(run_headless(options, message, piped, script))
-    if headless or options.model:
-        raise click.UsageError(_NO_PROMPT)
-    return signals.run(_demo_if_no_provider(options))
+            return signals.run(converse(options, script, prompt))
+        return _one_message(options, script, prompt, may_demo=not (headless or options.model))
 
 
-clew.params += [
-    click.Option(names.split(), **value, hidden=True, expose_value=False, callback=_report_ignored)
-    for names, value in _IGNORED.items()
-]
+def _one_message(options: Options, script: Script, prompt: str, *, may_demo: bool) -> int:
+    has_work = bool(options.continue_latest or options.resume or options.flags.agent)
+    piped = read_piped(optional=bool(prompt) or has_work)
+    # With no prompt beside it, what is piped is the prompt.
+    message, data = (prompt, piped or "") if prompt else ((piped or "").strip(), "")
+    if message.strip() or has_work:
+        status = signals.run(run_headless(options, message, data, script))
+        if piped is None and status == 0:
+            refuse_late_input()
+        return status
+    if may_demo:
+        return signals.run(_demo_if_no_provider(options))
+    raise click.UsageError(_NO_PROMPT)
 
 
-def _require_fitting_formats(script: Script, input_format: str) -> None:
-    streaming = [f"--{name.replace('_', '-')}" for name in _STREAMING if getattr(script, name)]
-    streaming += ["--input-format stream-json"] * (input_format == "stream-json")
-    if streaming and script.output_format != "stream-json":
-        raise click.UsageError(f"{streaming[0]} needs --output-format stream-json.")
-    if input_format != "stream-json" and (
-        script.replay_user_messages or script.permission_prompt_tool == "stdio"
-    ):
-        flag = "--replay-user-messages" if script.replay_user_messages else "--permission-prompt-tool stdio"
-        raise click.UsageError(f"{flag} needs --input-format stream-json.")
-
-
-def _options(
-    continue_latest: bool,
-    resume: str | None,
-    max_turns: int | None,
-    fork_session: bool,
-    session_id: UUID | None,
-    name: str | None,
-    worktree: str | None,
-    max_budget_usd: float | None,
-    json_schema: str | None,
-    **flags: Any,
-) -> Options:
-    if continue_latest and resume is not None:
-        raise click.UsageError("--continue and --resume each choose a session. Give one of them.")
-    goes_on = continue_latest or resume
-    if fork_session and not goes_on:
-        raise click.UsageError("--fork-session copies a session. Choose one with --continue or --resume ID.")
-    if session_id and goes_on and not fork_session:
-        raise click.UsageError("--session-id names a new session. To name a copy, add --fork-session.")
-    options = options_from(**flags)
-    return replace(
-        options,
-        flags=replace(options.flags, json_schema=json_schema),
-        max_turns=max_turns,
-        max_budget_usd=max_budget_usd,
-        resume=resume,
-        continue_latest=continue_latest,
-        fork_session=fork_session,
-        session_id=str(session_id) if session_id else None,
-        name=name,
-        worktree=worktree,
-    )
-
-
-def _interactive(options: Options, prompt: str) -> int:
-    with loading():
-        from clew.cli.interactive import run_interactive
-
+def _interactive(options: Options, script: Script, prompt: str) -> int:
+    only_headless = {
+        "--json-schema": options.flags.json_schema,
+        "--no-session-persistence": script.no_session_persistence,
+        "--permission-prompt-tool": script.permission_prompt_tool,
+    }
+    refuse(only_headless, "works only with -p")
+    if script.verbose:
+        remark("--verbose works only with -p. Here, Ctrl+O shows more.")
     if options.resume == "":
         if prompt:
             raise click.UsageError("--resume alone opens a list of sessions, and takes no prompt.")
         options, prompt = replace(options, resume=None), "/resume"
+    with loading():
+        from clew.cli.interactive import run_interactive
+
     return signals.run(run_interactive(options, prompt))
-
-
-def _in_terminal() -> bool:
-    return bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())
 
 
 async def _demo_if_no_provider(options: Options) -> int:
     from clew.demo.run import run_demo
 
     try:
-        async with Agent(options, lambda _: None):
+        async with Agent(options):
             raise click.UsageError(_NO_PROMPT)
     except NoProviderError:
         return await run_demo(options)
+
+
+def _refuse_unclear_session(flags: Mapping[str, Any]) -> None:
+    if flags["continue_latest"] and flags["resume"] is not None:
+        raise click.UsageError("--continue and --resume each choose a session. Give one of them.")
+    goes_on = flags["continue_latest"] or flags["resume"]
+    if flags["fork_session"] and not goes_on:
+        raise click.UsageError("--fork-session copies a session. Choose one with --continue or --resume ID.")
+    if flags["session_id"] and goes_on and not flags["fork_session"]:
+        raise click.UsageError("--session-id names a new session. To name a copy, add --fork-session.")
+
+
+def _refuse_if_meant_as_subcommand(prompt: str) -> None:
+    """As a prompt, it would cost money and become the session that --continue resumes."""
+    from difflib import get_close_matches
+
+    if prompt.isalpha() and (near := get_close_matches(prompt, SUBCOMMANDS, n=1, cutoff=0.8)):
+        raise click.UsageError(
+            f"Did you mean `clew {near[0]}`? Its flags go after it. To send a prompt: clew -- {prompt}."
+        )

@@ -14,6 +14,7 @@ from clew.agent.agent import Agent
 from clew.agent.consent import refuse_unguarded_run
 from clew.agent.options import Options
 from clew.cli.result import Json
+from clew.cli.script import HOST
 from clew.cli.stream.incoming import checked
 from clew.engine.events import Allowed, ToolCall
 from clew.engine.progress import CallDenied, Note
@@ -29,8 +30,7 @@ from clew.tools.mcp.tool import ServerTool
 if TYPE_CHECKING:
     from clew.cli.stream.channel import Channel
 
-HOST = "stdio"
-_ACCEPTING_EDITS = 1  # its place among the ways on from a plan
+_ACCEPTING_EDITS = 1  # its position in the menu that approves a plan
 
 
 class _Rule(Struct, frozen=True, rename="camel"):
@@ -63,7 +63,7 @@ class Approver:
         self._answers: dict[str, list[str]] = {}
         """For each AskUserQuestion call, those that it has yet to take."""
 
-    def fitted(self, options: Options) -> Options:
+    def hidden_from_model(self, options: Options) -> Options:
         """The model is not offered the tool that judges it."""
         denied = (*options.flags.disallowed_tools, *([] if self._channel else [self._tool]))
         return replace(options, flags=replace(options.flags, disallowed_tools=denied))
@@ -118,12 +118,13 @@ class Approver:
         try:
             if self._channel:
                 asked |= {"decision_reason": reason, "permission_suggestions": suggestions(rules)}
-            said = await (
-                self._channel.ask("can_use_tool", asked) if self._channel else self._call_tool(asked)
-            )
+                said: object = await self._channel.ask("can_use_tool", asked)
+            else:
+                said = await self._call_tool(asked)
             verdict = checked(said, _Verdict, "its answer")
-            for update in verdict.updated_permissions or () if verdict.behavior == "allow" else ():
-                await self._apply(update)
+            if verdict.behavior == "allow":
+                for update in verdict.updated_permissions or ():
+                    await self._apply(update)
         except ClewError as error:
             return _Verdict("deny", f"--permission-prompt-tool gave no approval: {error}")
         if verdict.behavior == "deny" and verdict.interrupt:
@@ -164,7 +165,7 @@ class Approver:
 
 
 def set_mode(agent: Agent, mode: str) -> None:
-    """No one was asked for trust, so a mode that the run could not start in cannot be set either."""
+    """A mode that the run could not have started in, for want of trust, cannot be set later either."""
     refuse_unguarded_run(agent.workspace, mode, ())
     agent.set_mode(mode)
 
@@ -179,7 +180,10 @@ def _required(answers: object, questions: Sequence[str]) -> list[str]:
 
 
 def _picked(answer: str, menu: Menu) -> Picked:
-    """Labels are the model's words, so they must count as a choice and never as typed."""
+    """Splits "A, B, some words" into the options that it names and the rest, longest label first.
+
+    Labels are the model's words, so they must count as a choice and never as the user's own text.
+    """
     left, positions = f", {answer}, ", []
     for at, option in sorted(enumerate(menu.options), key=lambda pair: -len(pair[1].label)):
         if answer == option.label or (menu.several and f", {option.label}, " in left):

@@ -1,13 +1,15 @@
 """Both directions between Clew and the program that drives it: its lines in order, and Clew's requests."""
 
 import asyncio
+import sys
 from itertools import count
 
 from clew.cli.result import Json
-from clew.cli.stream.incoming import ControlRequest, ControlResponse, Response, UserLine, parse_line
-from clew.cli.stream.lines import LONGEST_MB, Lines, read_lines
+from clew.cli.stream.incoming import ControlRequest, ControlResponse, Response, UserLine, parse
+from clew.cli.stream.lines import Lines
 from clew.engine.quoting import one_line
 from clew.errors import ClewError
+from clew.system.stdio import read_lines
 
 Arrival = ControlRequest | UserLine | ClewError | None
 """An error stands for a line that is not understood, and None for the end of the input."""
@@ -25,7 +27,10 @@ class Channel:
         self._line_numbers, self._request_numbers = count(1), count(1)
         self._awaited: dict[str, asyncio.Future[Response | None]] = {}
         self._has_ended = False
-        read_lines(self._take, self._end)
+        if sys.stdin:
+            read_lines(sys.stdin.fileno(), self._take, self._end)
+        else:
+            self._end()
 
     async def ask(self, subtype: str, fields: Json) -> Json:
         """Raises ClewError. If it is cancelled, the host is told so."""
@@ -50,26 +55,23 @@ class Channel:
         return answer.response or {}
 
     def respond(self, request: ControlRequest, outcome: Json | Exception) -> None:
-        failed = isinstance(outcome, Exception)
-        body = (
-            {"subtype": "error", "error": str(outcome)}
-            if failed
-            else {"subtype": "success", "response": outcome}
-        )
+        body: Json = {"subtype": "success", "response": outcome}
+        if isinstance(outcome, Exception):
+            body = {"subtype": "error", "error": str(outcome)}
         self._lines.write({"type": "control_response", "response": body | {"request_id": request.request_id}})
 
-    def _take(self, lines: list[bytes | None]) -> None:
-        for line, number in zip(lines, self._line_numbers, strict=False):
-            try:
-                if line is None:
-                    raise ClewError(f"it is over {LONGEST_MB} MB")
-                match parsed := line.strip() and parse_line(line):
-                    case ControlResponse(response=answer):
-                        self._settle(answer.request_id, answer)
-                    case ControlRequest() | UserLine():
-                        self.arrivals.put_nowait(parsed)
-            except ClewError as error:
-                self.arrivals.put_nowait(ClewError(f"Line {number} of the input is skipped: {error}."))
+    def _take(self, line: bytes) -> None:
+        number = next(self._line_numbers)
+        try:
+            parsed = parse(line) if line.strip() else None
+        except ValueError as error:
+            self.arrivals.put_nowait(ClewError(f"Line {number} of the input is skipped: {error}."))
+            return
+        match parsed:
+            case ControlResponse(response=answer):
+                self._settle(answer.request_id, answer)
+            case ControlRequest() | UserLine():
+                self.arrivals.put_nowait(parsed)
 
     def _settle(self, id: str, answer: Response | None) -> None:
         """An answer may cross the request's cancellation."""

@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Callable, Mapping
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from clew.agent.agent import Agent
 from clew.cli.result import Json
@@ -69,7 +68,7 @@ class Controls:
     def __init__(self, agent: Agent, interrupt: Callable[[], None], named: Mapping[str, str]) -> None:
         """`named` leads from a host's own ids for its messages to Clew's."""
         self._agent, self._interrupt, self._named = agent, interrupt, named
-        self._first_model = agent.loop.models.choice.model
+        self._first_model = agent.models.choice.model
 
     async def obey(self, request: object) -> Json:
         agent, subtype = self._agent, str(checked(request, Json, "The request").get("subtype"))
@@ -81,7 +80,7 @@ class Controls:
             case _Interrupt():
                 self._interrupt()
             case _SetModel():
-                await self._set_model(control.model or self._first_model)
+                await agent.set_model(control.model or self._first_model)
             case _SetMode():
                 set_mode(agent, control.mode)
                 return {"mode": agent.mode}
@@ -101,13 +100,6 @@ class Controls:
                 if link.is_down:
                     raise ClewError(link.complaint)
         return {}
-
-    async def _set_model(self, name: str | None) -> None:
-        """From the next request on, even in mid-turn. One that cannot be connected to changes nothing."""
-        models = self._agent.loop.models
-        choice = replace(models.choice, model=name)
-        await models.connections.to(choice)
-        models.choice = choice
 
     async def _rewind(self, id: str) -> str:
         agent = self._agent

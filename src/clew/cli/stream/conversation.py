@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from clew.agent.agent import Result
 from clew.agent.options import Options
-from clew.cli.headless import Run, Script
+from clew.cli.headless import Run
 from clew.cli.result import Json
+from clew.cli.script import Script
 from clew.cli.stream import setup
 from clew.cli.stream.approvals import Approver
 from clew.cli.stream.channel import Arrival, Channel
@@ -27,12 +28,13 @@ from clew.engine.events import ToolResult, UserMessage
 from clew.engine.progress import Note, Progress
 from clew.engine.state import LogEvent
 from clew.errors import ClewError
+from clew.system.cancelling import cancel_once
 
 
 class _Prompt(Struct):
     line: UserLine
     came_in: int | None
-    """The turn that was under way."""
+    """The number of the turn that was under way when it arrived."""
     is_called_off: bool = False
 
 
@@ -65,7 +67,7 @@ async def converse(options: Options, script: Script, first_message: str) -> int:
             run.listen(Note(f"Not supported in initialize, so ignored: {', '.join(host.ignored)}"))
         if opening:
             channel.respond(opening, setup.greeting(run.agent))
-        await lines.while_read(conversation.hold(early))
+        await lines.while_read(conversation.serve(early))
     return run.status
 
 
@@ -83,23 +85,23 @@ class _Conversation:
         self._current: _Prompt | None = None
         self._joined: dict[int, _Prompt] = {}
         """Those that were sent into this turn, by the event that holds each."""
-        self._named: dict[str, str] = {}
+        self._message_ids: dict[str, str] = {}
+        """From the host's own id for each message to Clew's."""
         self._has_ended = False
         self._news = asyncio.Event()
 
-    async def hold(self, early: list[Arrival]) -> None:
+    async def serve(self, early: list[Arrival]) -> None:
         tasks = [asyncio.create_task(self._receive(early)), asyncio.create_task(self._work())]
         try:
             await asyncio.gather(*tasks)
         finally:
             for task in tasks:
-                if not task.cancelling():  # a second one would cut the unwinding short
-                    task.cancel()
+                cancel_once(task)
             await asyncio.wait(tasks)
 
     async def _receive(self, early: list[Arrival]) -> None:
         """In order, so that a message never overtakes a change of model or mode."""
-        controls = Controls(self._agent, self._interrupt, self._named)
+        controls = Controls(self._agent, self._interrupt, self._message_ids)
         while (arrival := early.pop(0) if early else await self._channel.arrivals.get()) is not None:
             match arrival:
                 case UserLine():
@@ -127,7 +129,7 @@ class _Conversation:
                 await self.run.answer(self._agent.go_on, self._answered)
 
     async def _loop_is_due(self) -> bool:
-        """Waits for that, or for the host."""
+        """Waits until a `/loop` is due, or the host sends something."""
         self._news.clear()
         waits: list[asyncio.Task[object]] = [asyncio.create_task(self._news.wait())]
         if self._turns and self._agent.state.unattended.loops:
@@ -146,10 +148,9 @@ class _Conversation:
         return await self._agent.send(text, attachments=attachments, literal=prompt.line.client_composed)
 
     def _answered(self) -> Json:
-        """At a turn's end. What was sent into it and never heard gets a turn of its own."""
-        if unheard := [
-            self._joined.pop(one.id) for one in self._agent.state.queued if one.id in self._joined
-        ]:
+        """Fields for a turn's result. A message that joined it but was never heard gets a turn of its own."""
+        unheard = [self._joined.pop(one.id) for one in self._agent.state.queued if one.id in self._joined]
+        if unheard:
             self._agent.unqueue()
             self._waiting.extendleft(reversed(unheard))
         prompts = filter(None, [self._current, *self._joined.values()])
@@ -182,6 +183,6 @@ class _Conversation:
 
     def _acknowledge(self, line: UserLine, saved: UserMessage) -> None:
         own = message_id(self._agent, saved.id)
-        self._named[line.uuid or own] = own
+        self._message_ids[line.uuid or own] = own
         if self._script.replay_user_messages:
             self._messages.replay(contents(line)[0], line.uuid or own)

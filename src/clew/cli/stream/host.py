@@ -68,9 +68,8 @@ class Host:
             "json_schema": None if asked.json_schema is None else json.dumps(asked.json_schema),
             "mcp_configs": (*flags.mcp_configs, json.dumps({"mcpServers": servers})) if servers else None,
         }
-        return replace(
-            flags, host=self, **{name: value for name, value in given.items() if value is not None}
-        )
+        changes = {name: value for name, value in given.items() if value is not None}
+        return replace(flags, host=self, **changes)
 
     async def call_hook(self, name: str, input: Json) -> Json:
         matcher, event = self._matchers[name], input["hook_event_name"]
@@ -85,9 +84,8 @@ class Host:
         except ClewError as error:
             failure = error
         # A guard must not lapse just because its program has gone.
-        if matcher.on_failure != "block" and not (
-            isinstance(failure, HostGoneError) and event == "PreToolUse"
-        ):
+        is_lapsed_guard = event == "PreToolUse" and isinstance(failure, HostGoneError)
+        if not (matcher.on_failure == "block" or is_lapsed_guard):
             raise failure
         reason = f"A {event} hook could not be run: {failure}"
         if event == "PermissionRequest":

@@ -1,6 +1,5 @@
 """What a line of `--input-format stream-json` may hold."""
 
-import json
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec import Struct
 from clew.cli.result import Json
 from clew.errors import ClewError
 from clew.loop.attachments import Attachment
+from clew.system.stdio import parse_line
 
 Shape = TypeVar("Shape")
 
@@ -77,13 +77,9 @@ class _Message(Struct, frozen=True):
     role: Literal["user"] = "user"
 
 
-def parse_line(line: bytes) -> Line:
-    try:
-        # Encoded again, since an escape may stand for half a character, which no log or request can hold.
-        whole = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False)
-        parsed: Line = msgspec.json.decode(whole.encode(errors="replace"), type=Line)
-    except (ValueError, RecursionError) as error:
-        raise ClewError(str(error)) from None
+def parse(line: bytes) -> Line:
+    """Raises ValueError."""
+    parsed: Line = msgspec.convert(parse_line(line), Line)
     return parsed
 
 
@@ -102,13 +98,14 @@ def contents(line: UserLine) -> tuple[str, list[Attachment]]:
         raise ClewError(f"{error} It may hold text, base64 images and text documents.") from None
     blocks: list[_Text | _Image | _Document] = [_Text(content)] if isinstance(content, str) else content
     given = [block for block in blocks if not isinstance(block, _Text)]
-    attachments = [
-        Attachment(
-            f"Image #{at}" if isinstance(one, _Image) else one.title or f"Document #{at}", one.source.data
-        )
-        for at, one in enumerate(given, 1)
-    ]
+    attachments = [Attachment(_label(one, number), one.source.data) for number, one in enumerate(given, 1)]
     text = "\n\n".join(block.text for block in blocks if isinstance(block, _Text))
     if line.origin and line.origin.kind != "human" and text.strip():
         text, attachments = "", [Attachment(f"A message of the kind {line.origin.kind}", text), *attachments]
-    return text if text.strip() or not attachments else "[Attached]", attachments
+    if attachments and not text.strip():
+        text = "[Attached]"
+    return text, attachments
+
+
+def _label(block: _Image | _Document, number: int) -> str:
+    return f"Image #{number}" if isinstance(block, _Image) else block.title or f"Document #{number}"

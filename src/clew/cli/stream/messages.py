@@ -4,8 +4,8 @@ import uuid
 from collections.abc import Iterable
 
 from clew.agent.agent import Agent
-from clew.cli.headless import Script
 from clew.cli.result import Json
+from clew.cli.script import Script
 from clew.cli.stream import setup
 from clew.cli.stream.blocks import Partial, block_object, message_object, new_message_id
 from clew.cli.stream.lines import Lines, shortened

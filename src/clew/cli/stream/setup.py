@@ -3,8 +3,8 @@
 import asyncio
 
 from clew.agent.agent import Agent
+from clew.agent.offered import slash_commands
 from clew.cli.result import Json
-from clew.commands.registry import COMMANDS
 from clew.loop.overview import by_kind, overview
 from clew.loop.subagents.kinds import kinds
 from clew.providers.routes import key_source
@@ -31,7 +31,7 @@ def init(agent: Agent) -> Json:
         "tools": agent.loop.toolbox.names(),
         "mcp_servers": [{"name": link.name, "status": _status(link)} for link in _links(agent)],
         "permissionMode": agent.mode,
-        "slash_commands": [command["name"] for command in _commands(agent)],
+        "slash_commands": [command.name for command in slash_commands(agent)],
         "skills": [skill.name for skill in workspace.skills.for_user()],
         "agents": list(kinds(workspace)),
         "plugins": [{"name": plugin.name, "path": str(plugin.root)} for plugin in workspace.scopes.plugins()],
@@ -44,7 +44,10 @@ def init(agent: Agent) -> Json:
 def greeting(agent: Agent) -> Json:
     """The answer to `initialize`."""
     return {
-        "commands": _commands(agent),
+        "commands": [
+            {"name": one.name, "description": one.description, "argumentHint": one.hint}
+            for one in slash_commands(agent)
+        ],
         "agents": [
             {"name": one.name, "description": one.description} for one in kinds(agent.workspace).values()
         ],
@@ -98,13 +101,3 @@ def _links(agent: Agent) -> list[Link]:
 
 def _status(link: Link) -> str:
     return _STATUSES.get(link.status, link.status)
-
-
-def _commands(agent: Agent) -> list[Json]:
-    known = {one.name: (one.does, one.arguments) for one in COMMANDS.values()}
-    known |= {
-        skill.name: (skill.description, skill.document.frontmatter.text("argument-hint"))
-        for skill in agent.workspace.skills.for_user()
-    }
-    known |= {name: (about, "") for name, about in agent.prompts.items()}
-    return [{"name": name, "description": does, "argumentHint": hint} for name, (does, hint) in known.items()]

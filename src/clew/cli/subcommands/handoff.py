@@ -1,16 +1,19 @@
 """`clew handoff`: where a session stands, for a fresh session or a colleague."""
 
+import os
+from pathlib import Path
+
 import click
 from msgspec.structs import replace
 
-from clew.cli.flags import options_from
+from clew.cli.subcommands.lookup import chosen_log, here
 from clew.engine.checkpoint import render_checkpoint
 from clew.engine.masking import Masker
 from clew.engine.state import fold
 from clew.loop import planning
 from clew.loop.repository import repository_state
 from clew.session.checkpoint import read_edit
-from clew.store.catalogue import latest_log, named_log
+from clew.store.catalogue import named_log
 from clew.store.files import SessionFiles
 from clew.store.log import load
 from clew.terminal.text import inert
@@ -21,11 +24,13 @@ from clew.workspace.workspace import Workspace
 @click.command()
 @click.argument("session", required=False)
 def handoff(session: str | None) -> int:
-    """Print the handoff of SESSION, or of this directory's latest. It calls no model and changes nothing."""
-    options = options_from()
-    workspace = Workspace(options.cwd, options.env)
-    project, cwd = workspace.project_folder, workspace.cwd
-    log = named_log(project, cwd, session) if session else latest_log(project, cwd)
+    """Print where a session stands: your words, the files changed, the commands run and the summary.
+
+    SESSION is a name or an id. By default it is this directory's latest. No model is called.
+    """
+    workspace = Workspace(Path.cwd(), os.environ)
+    # A handoff tells of this checkout's files, so a session of another directory is refused.
+    log = named_log(workspace.project_folder, workspace.cwd, session) if session else chosen_log(here(), None)
     state = fold(load(log).events)
     masker = Masker(workspace.env)
     around = replace(

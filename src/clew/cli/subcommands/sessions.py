@@ -1,22 +1,21 @@
 """`clew sessions`: what is stored, and the only way in which Clew deletes any of it."""
 
 import json
-import os
 from datetime import datetime
 from pathlib import Path
 
 import click
 
+from clew.cli.printing import complain, say
+from clew.cli.subcommands.lookup import here
 from clew.store import catalogue
 from clew.store.catalogue import Entry
 from clew.store.home import StoreError
-from clew.terminal.text import inert
 from clew.workspace.findings import one_line
-from clew.workspace.places import Places, locate
 
 
 @click.group(invoke_without_command=True)
-@click.option("--all", "everywhere", is_flag=True, help="Those of every project.")
+@click.option("--all", "everywhere", is_flag=True, help="List those of every project.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
 @click.pass_context
 def sessions(context: click.Context, everywhere: bool, as_json: bool) -> int:
@@ -25,12 +24,12 @@ def sessions(context: click.Context, everywhere: bool, as_json: bool) -> int:
         if everywhere or as_json:
             raise click.UsageError("--all and --json are for listing. `rm` takes only ids.")
         return 0
-    places = _here()
+    places = here()
     found = catalogue.entries(catalogue.logs_in(places.project_folder, everywhere=everywhere))
     if as_json:
         click.echo(json.dumps([_as_object(entry) for entry in found]))
     elif found:
-        click.echo(inert("\n".join(_as_line(entry, places.cwd) for entry in found)))
+        say("\n".join(_as_line(entry, places.cwd) for entry in found))
     else:
         click.echo("No sessions." if everywhere else "No sessions in this project. Try --all.")
     return 0
@@ -40,22 +39,17 @@ def sessions(context: click.Context, everywhere: bool, as_json: bool) -> int:
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 def rm(ids: tuple[str, ...]) -> int:
     """Remove sessions of any project, with all that was stored for them. A name or an id's start will do."""
-    logs = catalogue.logs_in(_here().project_folder, everywhere=True)
+    logs = catalogue.logs_in(here().project_folder, everywhere=True)
     chosen = dict.fromkeys(catalogue.choose(logs, name) for name in ids)  # a mistyped id removes nothing
     status = 0
     for log in chosen:
         try:
             catalogue.remove(log)
-            click.echo(inert(f"Removed {log.stem}"))
+            say(f"Removed {log.stem}")
         except StoreError as error:
-            click.echo(inert(f"clew: {error}"), err=True)
+            complain(error)
             status = 1
     return status
-
-
-def _here() -> Places:
-    """No settings are read: a broken file must not stand between the user and a removal."""
-    return locate(Path.cwd(), os.environ)
 
 
 def _as_object(entry: Entry) -> dict[str, object]:
@@ -77,5 +71,6 @@ def _as_line(entry: Entry, cwd: Path) -> str:
 
 
 def _size(size: int) -> str:
-    unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
-    return f"{size / scale:.1f} {unit}"
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"

@@ -1,5 +1,6 @@
 """`clew import`: only the new session's id goes to stdout, so that `clew -r "$(clew import FILE)"` works."""
 
+import os
 import re
 import sys
 from collections import Counter
@@ -9,13 +10,12 @@ from pathlib import Path
 
 import click
 
-from clew.cli.flags import options_from
+from clew.cli.printing import remark
+from clew.cli.subcommands.lookup import here
 from clew.errors import ClewError
 from clew.replay.importing import Imported, import_transcript
 from clew.replay.recent import recent_transcripts
-from clew.terminal.text import inert
 from clew.workspace.findings import one_line
-from clew.workspace.places import locate
 from clew.workspace.workspace import Workspace
 
 _LISTED = 12
@@ -28,25 +28,27 @@ def import_(file: Path | None) -> int:
 
     With no FILE, offers this project's recent transcripts. The transcript is only read.
     """
-    options = options_from()
-    if not file:
-        recent = recent_transcripts(locate(options.cwd, options.env))
-        if not recent:
-            raise ClewError(f"Claude Code has no transcript for {options.cwd}. Name one: clew import FILE")
-        asking = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
-        for number, one in enumerate(recent, 1):
-            when = datetime.fromtimestamp(one.modified)
-            about = f"{when:%Y-%m-%d %H:%M}  {one.size / 1e6:5.1f} MB  {one.title}"
-            _say(f"{number:>2}  {about}" if asking else f"{one.path}  {about}")
-        if not asking:
-            raise click.UsageError("Name the transcript to import: one of those above, or any other.")
-        chosen = click.prompt("Import which", 1, type=click.IntRange(1, len(recent)), err=True)
-        file = recent[chosen - 1].path
-    imported = import_transcript(file, Workspace(options.cwd, options.env, options.flags))
+    imported = import_transcript(file or _ask_which(), Workspace(Path.cwd(), os.environ))
     for line in _report(imported):
-        _say(line)
+        remark(one_line(line))
     click.echo(imported.log.stem)
     return 0
+
+
+def _ask_which() -> Path:
+    recent = recent_transcripts(here())
+    if not recent:
+        raise ClewError(f"Claude Code has no transcript for {Path.cwd()}. Name one: clew import FILE")
+    can_ask = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
+    for number, one in enumerate(recent, 1):
+        about = (
+            f"{datetime.fromtimestamp(one.modified):%Y-%m-%d %H:%M}  {one.size / 1e6:5.1f} MB  {one.title}"
+        )
+        remark(one_line(f"{number:>2}  {about}" if can_ask else f"{one.path}  {about}"))
+    if not can_ask:
+        raise click.UsageError("Name the transcript to import: one of those above, or any other.")
+    chosen: int = click.prompt("Import which", 1, type=click.IntRange(1, len(recent)), err=True)
+    return recent[chosen - 1].path
 
 
 def _report(imported: Imported) -> Iterator[str]:
@@ -58,7 +60,7 @@ def _report(imported: Imported) -> Iterator[str]:
         yield f"Worked around: {_counted(imported.damage)}."
     if unknown := imported.unknown:
         kinds = [f"{kind[:60]} ({number:,})" for kind, number in unknown.most_common(_LISTED)]
-        more = f" and {len(unknown) - _LISTED} more kinds" * (len(unknown) > _LISTED)
+        more = f" and {len(unknown) - _LISTED} more kinds" if len(unknown) > _LISTED else ""
         yield f"Skipped {_counted(Counter({'unknown record': unknown.total()}))}: {', '.join(kinds)}{more}."
     yield f"Go on with: clew --resume {imported.log.stem}"
 
@@ -72,7 +74,3 @@ def _counted(things: Counter[str]) -> str:
 def _plural(noun: str) -> str:
     head, *rest = re.split(r"(?= (?:of|without|that) )", noun, maxsplit=1)
     return "".join([head, "es" if head.endswith("ch") else "s", *rest])
-
-
-def _say(line: str) -> None:
-    click.echo(inert(one_line(line)), err=True)

@@ -8,22 +8,23 @@ import msgspec
 
 from clew.agent.agent import Result
 from clew.agent.survey import survey
-from clew.cli.flags import agent_flags, options_from
+from clew.cli.flags import AgentCommand, options_from
+from clew.cli.printing import say
 from clew.commands.context import render
 from clew.loop.overview import Itemised
-from clew.terminal.text import inert
 from clew.workspace.workspace import Workspace
 
 
-@click.command()
+@click.command(cls=AgentCommand)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@agent_flags
 def context(as_json: bool, **flags: Any) -> int:
     """Show what would load here before you type, without calling a model."""
-    options = options_from(**flags)
+    options = options_from(flags)
     found = survey(options, Workspace(options.cwd, options.env, options.flags))
-    if as_json or not sys.stdout.isatty():
-        click.echo(msgspec.json.encode(found) if as_json else inert(render(found, everything=True)))
+    if as_json:
+        click.echo(msgspec.json.encode(found))
+    elif not sys.stdout.isatty():
+        say(render(found, everything=True))
     else:
         from clew.terminal.transcript import Transcript
 

@@ -3,21 +3,25 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from clew.cli import signals
+from clew.cli.printing import complain, say
+from clew.cli.subcommands.lookup import here
 from clew.providers.endpoint import is_web_address
-from clew.terminal.text import inert
 from clew.tools.mcp.servers import Servers
 from clew.tools.mcp.status import NO_SERVERS, describe
-from clew.workspace.places import locate
 from clew.workspace.servers import add_server, remove_server
 from clew.workspace.workspace import Flags, Workspace
 
-_SCOPE = click.Choice(["local", "user", "project"])
+# "project" gets through, to be refused with a reason.
+_scope = partial(
+    click.option, "-s", "--scope", type=click.Choice(["local", "user", "project"]), metavar="local|user"
+)
 _trust = click.option("--trust", is_flag=True, help="Use the repository's own servers too, for this run.")
 
 
@@ -34,13 +38,25 @@ def mcp(context: click.Context) -> int:
 @click.argument("name")
 @click.argument("target", nargs=-1, required=True, metavar="URL | -- COMMAND [ARG]...")
 @click.option(
-    "-t", "--transport", type=click.Choice(["stdio", "http", "sse"]), help="Default: http for a URL."
+    "-t",
+    "--transport",
+    type=click.Choice(["stdio", "http", "sse"]),
+    help="Default: http for a URL, and stdio for a command.",
 )
-@click.option("-s", "--scope", type=_SCOPE, default="local", help="local: this project. user: every project.")
-@click.option("-e", "--env", "variables", multiple=True, metavar="NAME=VALUE", help="For a command.")
-@click.option("-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For a URL.")
-@click.option("--client-id", help="An OAuth client that is already registered.")
-@click.option("--callback-port", type=click.IntRange(1, 65535), metavar="PORT", help="Of its redirect.")
+@_scope(default="local", help="local (the default): for this project. user: for every project.")
+@click.option(
+    "-e", "--env", "variables", multiple=True, metavar="NAME=VALUE", help="A variable for the command."
+)
+@click.option(
+    "-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header to send to the URL."
+)
+@click.option("--client-id", metavar="ID", help="An OAuth client that you have registered.")
+@click.option(
+    "--callback-port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="The port of that client's redirect URL.",
+)
 def add(
     name: str,
     target: tuple[str, ...],
@@ -51,7 +67,12 @@ def add(
     client_id: str | None,
     callback_port: int | None,
 ) -> int:
-    """Save a server in Clew's own settings."""
+    """Save a server in Clew's own settings.
+
+    \b
+    clew mcp add time -- uvx mcp-server-time
+    clew mcp add tracker https://tracker.example/mcp
+    """
     transport = transport or ("http" if is_web_address(target[0]) else "stdio")
     oauth = {key: value for key, value in [("clientId", client_id), ("callbackPort", callback_port)] if value}
     entry: dict[str, Any]
@@ -64,16 +85,16 @@ def add(
     else:
         entry = {"url": target[0], "headers": _pairs(headers, ":", "--header"), "oauth": oauth}
     entry = {"type": transport} | {key: value for key, value in entry.items() if value}
-    _say(f"Added {name} to {add_server(locate(Path.cwd(), os.environ), name, entry, scope)}")
+    say(f"Added {name} to {add_server(here(), name, entry, scope)}")
     return 0
 
 
 @mcp.command()
 @click.argument("name")
-@click.option("-s", "--scope", type=_SCOPE, help="Default: the nearest that has it.")
+@_scope(help="Default: local if the server is there, and otherwise user.")
 def remove(name: str, scope: str | None) -> int:
     """Remove a server from Clew's own settings."""
-    _say(f"Removed {name} from {remove_server(locate(Path.cwd(), os.environ), name, scope)}")
+    say(f"Removed {name} from {remove_server(here(), name, scope)}")
     return 0
 
 
@@ -96,7 +117,7 @@ def login(name: str, trust: bool) -> int:
     """Log in to a server, in a browser."""
 
     async def log_in(servers: Servers) -> str:
-        await (link := servers.named(name)).log_in(_say)
+        await (link := servers.named(name)).log_in(say)
         await link.ready()
         return describe(link)
 
@@ -122,11 +143,11 @@ def _with_servers(work: Callable[[Servers], Awaitable[str]], trust: bool) -> int
     servers = Servers(configured, workspace, window=0, hides=lambda _: False, report=lambda _: None)
     waiting = [f"Waits for trust (see --trust): {line}" for line in workspace.findings.withheld]
     for line in (*workspace.warnings, *waiting):
-        click.echo(inert(f"clew: {line}"), err=True)
+        complain(line)
 
     async def run() -> int:
         try:
-            _say(await work(servers))
+            say(await work(servers))
         finally:
             await servers.close()
         return 0
@@ -139,7 +160,3 @@ def _pairs(written: Sequence[str], separator: str, option: str) -> dict[str, str
     if not all(name.strip() and found for name, found, _ in parts):
         raise click.UsageError(f"{option} takes NAME{separator}VALUE.")
     return {name.strip(): value.strip() if separator == ":" else value for name, _, value in parts}
-
-
-def _say(text: str) -> None:
-    click.echo(inert(text))

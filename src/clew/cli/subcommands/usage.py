@@ -3,39 +3,38 @@
 import json
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
+from clew.cli.printing import say
+from clew.cli.subcommands.lookup import chosen_log, here
 from clew.commands.usage import period_named, render, usage_report
 from clew.commands.views import SessionUsage
 from clew.engine.bill import Charge
 from clew.engine.spending import Period, Share
 from clew.engine.state import fold
-from clew.store import catalogue
 from clew.store.home import StoreError
 from clew.store.log import load
 from clew.system.threads import Stop
-from clew.terminal.text import inert
 from clew.workspace.workspace import Workspace
 
 
 @click.command()
 @click.argument("period", default="d", metavar="[d|w]")
-@click.option("--session", "name", metavar="ID", help="By name or id, in place of this directory's latest.")
+@click.option("--session", "name", metavar="ID", help="By name or id. Default: this directory's latest.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with both periods.")
 def usage(period: str, name: str | None, as_json: bool) -> int:
     """Show a session's cost, and that of all sessions over 24 hours (d) or 7 days (w)."""
     shown, workspace = period_named(period), Workspace(Path.cwd(), os.environ)
-    log = None
-    if name is not None:
-        log = catalogue.choose(catalogue.logs_in(workspace.project_folder, everywhere=True), name)
-    else:
-        with suppress(StoreError):
-            log = catalogue.latest_log(workspace.project_folder, workspace.cwd)
+    try:
+        log = chosen_log(here(), name)
+    except StoreError:
+        if name is not None:
+            raise
+        log = None
     report = usage_report(workspace, (log, fold(load(log).events).bill) if log else None, shown, Stop())
     if as_json:
         session = report.session and _session(report.session)
@@ -46,7 +45,7 @@ def usage(period: str, name: str | None, as_json: bool) -> int:
 
         Transcript.printing(workspace.env).result(Result("completed", "", view=report))
     else:
-        click.echo(inert(render(report)))
+        say(render(report))
     return 0
 
 

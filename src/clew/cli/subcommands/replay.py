@@ -11,6 +11,7 @@ from typing import Any
 import click
 import msgspec
 
+from clew.cli.printing import complain, remark, say
 from clew.engine.bill import Charge, dollars
 from clew.engine.cache import HOUR, MINUTES
 from clew.engine.masking import Masker
@@ -19,7 +20,7 @@ from clew.errors import ClewError
 from clew.replay.recordings import recordings_in
 from clew.replay.run import PREAMBLE_TOKENS, Outcome, replay_file
 from clew.replay.setting import Setting
-from clew.terminal.text import inert, tokens
+from clew.terminal.text import tokens
 
 _LIVES = {"5m": MINUTES, "1h": HOUR}
 _COLUMNS = ("Session", "Steps", "Recorded", "Clew", "Cleared", "Compacted", "Identifiers", "Messages")
@@ -36,31 +37,45 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
-@click.option("--model", default="opus", help="The Claude model whose window and prices apply.")
-@click.option("--window", callback=_size, metavar="TOKENS", help="In place of the model's.")
-@click.option("--trigger", callback=_size, metavar="TOKENS", help="In place of the default.")
-@click.option("--cache", type=click.Choice(list(_LIVES)), default="1h", help="How long the cache lasts.")
+@click.option(
+    "--model",
+    default="opus",
+    show_default=True,
+    metavar="MODEL",
+    help="The Claude model whose window and prices apply.",
+)
+@click.option("--window", callback=_size, metavar="TOKENS", help="Assume this window, such as 200k.")
+@click.option(
+    "--trigger", callback=_size, metavar="TOKENS", help="Clear or compact when a request reaches this size."
+)
+@click.option(
+    "--cache",
+    type=click.Choice(list(_LIVES)),
+    default="1h",
+    show_default=True,
+    help="How long the prompt cache lasts.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def replay(
     files: tuple[Path, ...], model: str, window: int | None, trigger: int | None, cache: str, as_json: bool
 ) -> int:
-    """Run Claude Code transcripts, Clew's logs or traces through the engine, with no key and no command.
+    """Work out what recorded sessions would have cost and kept under Clew. No model or command is run.
 
-    A folder stands for all the recordings in it and below it.
+    Each FILE is a Claude Code transcript, a log of Clew's, a trace, or a folder that holds some.
     """
     setting, masker = Setting.of(model, _LIVES[cache], window, trigger), Masker(os.environ)
     outcomes: dict[Path, Outcome] = {}
     paths = list(dict.fromkeys(path for given in files for path in recordings_in(given)))
     for number, path in enumerate(paths, 1):
-        click.echo(inert(f"Replaying {number} of {len(paths)}: {path.name}"), err=True)
+        remark(f"Replaying {number} of {len(paths)}: {path.name}")
         try:
             outcomes[path] = asyncio.run(replay_file(path, setting, masker))
         except (ClewError, OSError) as error:  # one bad file must not cost the others
-            click.echo(inert(f"clew: {path.name} was left out. {error}"), err=True)
-    if outcomes:
-        click.echo(
-            json.dumps(_data(outcomes, setting)) if as_json else inert(_report(outcomes, setting, cache))
-        )
+            complain(f"{path.name} was left out. {error}")
+    if outcomes and as_json:
+        click.echo(json.dumps(_data(outcomes, setting)))
+    elif outcomes:
+        say(_report(outcomes, setting, cache))
     return int(len(outcomes) < len(paths))
 
 
