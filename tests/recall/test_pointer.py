@@ -4,6 +4,10 @@ import re
 
 import pytest
 
+from clew.engine.clearing import job_stub
+from clew.engine.events import Preamble
+from clew.engine.state import Rewrite
+from clew.session.output import Output
 from clew.session.pointer import pointer
 from support.server import call
 from support.sessions import prose, reading, use_window, write
@@ -18,6 +22,13 @@ the ledger is unbalanced: 账目不平
 
 def point(past, message):
     return pointer(past.journal.path, past.journal.state, message)
+
+
+def test_a_name_in_a_jobs_cleared_output_is_pointed_to(past):
+    result = past.session.add_output("job", "The job b1 has ended.", Output(OUTPUT * 3), 10_000)
+    past.journal.record(Rewrite("clear", 0, past.journal.state.showing(Preamble(), [job_stub(result)])))
+
+    assert f"{result.address}@" in point(past, "What was E4711?")
 
 
 @pytest.mark.parametrize(

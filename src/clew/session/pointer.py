@@ -23,7 +23,7 @@ def pointer(log: Path, state: State, message: str) -> str | None:
 def _has_lost_text(state: State) -> bool:
     return bool(state.dropped) or any(
         message.stored
-        or message.text.startswith("[cleared: ")
+        or "[cleared: " in message.text
         or (isinstance(message, Notice) and message.kind == "handoff")
         for message in state.view
         if not isinstance(message, Reply)
