@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+import threading
 from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,8 @@ from msgspec import Meta
 
 from clew import Agent, Answer, Attachment, ClewError, Flags, Options, Result, events
 from support.media import plain
-from support.server import call, say
-from support.sessions import handoff_in, is_running, talking, use_window, write
+from support.server import call, error, say
+from support.sessions import handoff_in, is_running, logged, talking, use_window, write
 
 BYPASS = "bypassPermissions"
 
@@ -324,3 +325,25 @@ def test_a_mention_passes_no_deny_rule_and_only_a_person_s_may_leave_the_project
     assert "hidden-text" not in server.requests[0].text
     assert ("far-away-text" in server.requests[0].text) == interactive
     assert any(".env was not attached" in event.text for event in heard if isinstance(event, events.Note))
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_words_queued_during_a_compaction_in_mid_turn_arrive_once_before_any_call(
+    server, env, project, fails
+):
+    use_window(server, env, 26_000)
+    release = threading.Event()
+    summary = say("A summary.").after(release)
+    server.summariser = summary.broken_by(error(400)) if fails else summary
+    server.script(*talking(3, 3_000), call("Compact"), call("Glob", pattern="after"), "Stopped.")
+
+    async def work(agent):
+        turn = asyncio.create_task(agent.send("Work."))
+        await until(lambda: server.summaries or turn.done())
+        agent.queue("Stop, please.")
+        assert [event["text"] for event in logged(env, "queued")] == ["Stop, please."]
+        release.set()
+        return await turn
+
+    assert converse(work, Options(project, env)).text == "Stopped."
+    assert [request.text.count("Stop, please.") for request in server.ordinary] == [0, 0, 0, 0, 1, 1]

@@ -88,7 +88,7 @@ def test_a_failed_switch_goes_back_to_the_server_that_answered(server, other, as
 def test_claude_through_another_vendor_asks_no_side_question_of_anthropic(server, other, ask):
     other.responder = "there"
     ask.session("openai/claude-opus-5-5", base_url=other.url)
-    assert ask.run(ask.agent.loop.asides.ask("Is it done?")) == "there"
+    assert ask.run(ask.agent.loop.side_questions.ask("Is it done?")) == "there"
     assert not server.requests
 
 

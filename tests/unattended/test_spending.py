@@ -2,6 +2,10 @@
 
 import pytest
 
+from clew import Agent, Options
+from clew.engine.events import Usage
+from clew.providers.errors import ProviderError
+from support.mcp_servers import use
 from support.server import call, say
 from support.sessions import prose, talking
 
@@ -24,6 +28,22 @@ def capped(clew, cap, *arguments, **options):
     return result.json
 
 
+def test_a_web_search_counts_towards_the_cap(server, project, env, monkeypatch):
+    def costly_search(choice, env, home, spent):
+        async def search(query):
+            spent("claude-sonnet-4-5", Usage(input=1_000_000))
+            raise ProviderError("Nothing was found.")
+
+        return search
+
+    monkeypatch.setattr("clew.loop.outfit.hosted_search", costly_search)
+    server.script(use("WebSearch", query="news"))
+
+    result = Agent(Options(project, env, permission_mode="bypassPermissions", max_budget_usd=1)).run("Look.")
+
+    assert (result.ending, len(server.requests)) == ("max_budget", 1)
+
+
 def test_the_main_loop_stops_at_the_first_request_past_the_cap(server, clew):
     server.script(*talking(20, 1_000))
 
@@ -33,7 +53,7 @@ def test_the_main_loop_stops_at_the_first_request_past_the_cap(server, clew):
     assert result["total_cost_usd"] == pytest.approx(dollars(server.requests))
 
 
-def test_a_summary_is_paid_from_the_same_purse(server, clew):
+def test_a_summary_counts_towards_the_cap(server, clew):
     server.script(*talking(20, 2_500))
     server.summariser = prose(40_000)
 
@@ -44,7 +64,7 @@ def test_a_summary_is_paid_from_the_same_purse(server, clew):
     assert result["total_cost_usd"] == pytest.approx(dollars(server.requests))
 
 
-def test_no_summary_is_asked_for_once_the_purse_is_empty(server, clew):
+def test_no_summary_is_asked_for_once_the_cap_is_reached(server, clew):
     server.script(say(prose(20_000)) + call("Glob", pattern="a"))
 
     capped(clew, 0.1, "Work.", env=EARLY)
@@ -61,7 +81,7 @@ def test_a_goal_that_there_is_no_money_to_judge_is_not_met(judge, clew):
     assert result["goal"]["cost_usd"] == pytest.approx(result["total_cost_usd"])
 
 
-def test_the_judge_is_paid_from_the_same_purse(judge, clew):
+def test_the_judge_counts_towards_the_cap(judge, clew):
     judge.steps, judge.verdicts = ["Done."], [f"NOT YET: {prose(100_000)}"]
 
     result = capped(clew, 0.02, "/goal the parser exists")
@@ -69,7 +89,7 @@ def test_the_judge_is_paid_from_the_same_purse(judge, clew):
     assert (len(judge.work), list(result["modelUsage"])) == (1, ["claude-sonnet-5-5", "claude-haiku-5-5"])
 
 
-def test_a_subagent_is_paid_from_the_same_purse(server, clew):
+def test_a_subagent_counts_towards_the_cap(server, clew):
     server.script(call("Agent", description="Look", prompt="Look around."), *talking(20, 1_000))
 
     result = capped(clew, 0.05, "Work.")

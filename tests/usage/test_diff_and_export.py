@@ -1,3 +1,5 @@
+import zlib
+
 import pytest
 
 from clew.errors import ClewError
@@ -97,6 +99,7 @@ def test_export_replaces_a_file_only_when_told_to(user, server, project):
 
     user.types("/export")
     user.start(continue_latest=True)
+    write(project, {f".clew-{zlib.crc32(b'notes.md'):08x}-killed.tmp": "Half of an earlier export."})
     user.types("/export notes.md", "Yes")
 
     assert ["> Hello." in each.read_text() for each in project.iterdir()] == [True, True]

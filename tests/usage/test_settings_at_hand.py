@@ -5,6 +5,8 @@ import pytest
 
 from clew.errors import ClewError
 from clew.loop.menus import Picked
+from clew.system.notifications import SEQUENCES
+from clew.terminal.alerts import alert
 from clew.workspace.flags import Flags
 from support.sessions import write
 
@@ -143,6 +145,18 @@ def test_config_keeps_what_else_is_saved_and_refuses_what_would_stop_the_next_st
         "autoCompactEnabled": False,
         "model": "sonnet",
     }
+
+
+def test_config_offers_every_notification_channel_that_the_terminal_knows(user, env):
+    user.types("/config preferredNotifChannel", "kitty")
+
+    assert [option.label for option in user.menus[0].options] == ["auto", *SEQUENCES]
+    assert alert("Done", saved(env)["preferredNotifChannel"], {}).startswith("\x1b]99;")
+
+
+def test_a_mistyped_command_gets_the_nearest_name(user):
+    with pytest.raises(ClewError, match=r"Did you mean /compact\?"):
+        user.types("/compcat")
 
 
 def test_help_lists_commands_and_skills_by_the_names_that_reach_them(user, project):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 
 from clew.agent import worktree
-from clew.agent.arguments import as_tool, checked, in_turn, known_answer
+from clew.agent.arguments import as_tool, checked, known_answer, one_at_a_time
 from clew.agent.consent import require_allowed
 from clew.agent.dispatch import Dispatch
 from clew.agent.opened import OpenSession, Run
@@ -45,7 +45,7 @@ __all__ = ["Agent", "Result"]
 
 
 class Agent:
-    """Use it with `async with`."""
+    """A session with a model, its tools and the project's files. Use it with `async with`, or call `run`."""
 
     def __init__(
         self,
@@ -72,24 +72,25 @@ class Agent:
         self._listeners = [listener] if listener else []
         asking = asyncio.Lock()
         self._run = run = Run(
-            options,
-            self.workspace,
-            masker,
-            Connections(self.workspace, masker, self._announce, Purse(options.max_budget_usd), model),
-            self._announce,
-            in_turn(ask, asking, known_answer),
-            in_turn(choose, asking),
-            given,
-            clock or Clock(),
+            options=options,
+            workspace=self.workspace,
+            masker=masker,
+            connections=Connections(
+                self.workspace, masker, self._announce, Purse(options.max_budget_usd), model
+            ),
+            listener=self._announce,
+            ask=one_at_a_time(ask, asking, known_answer),
+            choose=one_at_a_time(choose, asking),
+            tools=given,
+            clock=clock or Clock(),
         )
-        self._dispatch = Dispatch(
-            run, OpenSession(run, self._first_log(), "fork" if options.fork_session else None)
-        )
-        self._floor = asyncio.Lock()
+        first = OpenSession(run, self._first_log(), "fork" if options.fork_session else None)
+        self._dispatch = Dispatch(run, first)
+        self._busy = asyncio.Lock()
         self._work: asyncio.Task[Result] | None = None
         self._cleanup: AsyncExitStack | None = None
         self._thread: int | None = None
-        """The one whose loop it is open in."""
+        """The thread of the event loop that it is open in. None unless it is open."""
 
     async def __aenter__(self) -> Self:
         if self._cleanup:
@@ -135,8 +136,10 @@ class Agent:
         """
         command = self.command_in(_required(text))
         if command and not literal and command.any_time and self.is_busy:
-            return await self._dispatch.obey(command, text, piped, in_mid_turn=True)
-        return await self._alone(lambda: self._dispatch.take(text, piped, attachments, literal=literal))
+            return await self._dispatch.run_command(command, text, piped, in_mid_turn=True)
+        return await self._exclusively(
+            lambda: self._dispatch.handle(text, piped, attachments, literal=literal)
+        )
 
     async def stream(
         self, text: str, *, piped: str = "", attachments: "Sequence[Attachment]" = ()
@@ -161,15 +164,15 @@ class Agent:
         async def run() -> Result:
             return Result("completed", await self._open.intake.shell(command), from_command=True)
 
-        return await self._alone(run)
+        return await self._exclusively(run)
 
     async def stirred(self) -> None:
         """Between turns: returns when there is something for `go_on`. It may be cancelled at any time."""
-        await self._dispatch.stirred()
+        await self._dispatch.wait_for_work()
 
     async def go_on(self) -> Result:
         """A turn without a new message: for a job's result, a repeated prompt, or work that was cut off."""
-        return await self._alone(self._dispatch.wake)
+        return await self._exclusively(self._dispatch.wake)
 
     def interrupt(self) -> None:
         """Stops the step and its children, from any thread. The turn's result is "interrupted"."""
@@ -195,18 +198,28 @@ class Agent:
     def user_is_back(self) -> None:
         """Gives up an idle compaction in progress. Sending or queueing anything does so too."""
         if self._open.is_begun:
-            self._open.pause.user_is_back()
+            self._open.idle.user_is_back()
 
     def to_background(self) -> bool:
         """The command that the agent waits for goes on as a job. False if it waits for none."""
         return self._open.is_begun and self.loop.jobs.release()
 
     def set_mode(self, name: str) -> None:
-        """At any moment. It binds the next call."""
+        """Changes the permission mode, from the next call on. It may be used in mid-turn."""
         mode, warning = parse_mode(name)
         require_allowed(self.workspace, mode)
         self._open.set_mode(mode)
         self._run.warn(warning)
+
+    async def set_model(self, name: str | None) -> None:
+        """From the next request on, in mid-turn too. One that cannot be connected to changes nothing."""
+        choice = replace(self.models.choice, model=name)
+        await self.models.connections.to(choice)
+        self.models.choice = choice
+
+    def set_effort(self, level: str) -> None:
+        """From the next request on, in mid-turn too. It is not saved."""
+        self.models.choice = replace(self.models.choice, effort=level)
 
     def command_in(self, text: str) -> Command | None:
         return self._dispatch.command_in(text)
@@ -220,7 +233,7 @@ class Agent:
 
     @property
     def is_busy(self) -> bool:
-        return self._floor.locked()
+        return self._busy.locked()
 
     @property
     def log(self) -> Path:
@@ -257,12 +270,12 @@ class Agent:
 
     @property
     def jobs(self) -> list[JobBegun]:
-        """Those that are running."""
+        """The background jobs that are running."""
         return self.loop.jobs.running if self._open.is_begun else []
 
     @property
     def prompts(self) -> dict[str, str]:
-        """Those of MCP servers, as far as they are known, each with a line about it."""
+        """The MCP servers' prompts that are known so far, each with its description."""
         servers = self._open.equipment.toolbox.servers
         return {
             name: prompt.description or " ".join(prompt.arguments)
@@ -281,9 +294,10 @@ class Agent:
     def _open(self) -> OpenSession:
         return self._dispatch.open
 
-    async def _alone(self, work: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+    async def _exclusively(self, work: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+        """Runs it once no other work does, in a task that `interrupt` can cancel."""
         self.user_is_back()
-        async with self._floor:
+        async with self._busy:
             if self._thread is None:
                 raise ClewError("The agent is not open. Use it inside `async with`.")
             self._work = asyncio.create_task(work())

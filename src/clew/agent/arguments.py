@@ -1,4 +1,4 @@
-"""What a program gives `Agent`. No type checker need have seen it, and a slip must not grant anything."""
+"""Checks what a program gives `Agent`. It may not have been type-checked, and a slip must grant nothing."""
 
 import asyncio
 import inspect
@@ -14,8 +14,8 @@ from clew.loop.gate import Answer
 from clew.tools.base import Tool
 from clew.workspace.flags import Flags
 
-Put = TypeVar("Put")
-Got = TypeVar("Got")
+Asked = TypeVar("Asked")
+Answered = TypeVar("Answered")
 
 _CHOICES = ("once", "session", "always", "no", "denied")
 _LISTS = ("tools", "skills", *(name for name, default in asdict(Flags()).items() if type(default) is tuple))
@@ -44,18 +44,18 @@ def known_answer(answer: Answer) -> Answer:
     return answer
 
 
-def in_turn(
-    ask: Callable[[Put], Awaitable[Got] | Got] | None,
-    floor: asyncio.Lock,
-    check: Callable[[Got], Got] = lambda answer: answer,
-) -> Callable[[Put], Awaitable[Got]] | None:
+def one_at_a_time(
+    ask: Callable[[Asked], Awaitable[Answered] | Answered] | None,
+    lock: asyncio.Lock,
+    check: Callable[[Answered], Answered] = lambda answer: answer,
+) -> Callable[[Asked], Awaitable[Answered]] | None:
     """Subagents run side by side, but the user is asked one thing at a time."""
     if ask is None:
         return None
 
-    async def one_at_a_time(question: Put) -> Got:
-        async with floor:
+    async def ask_in_turn(question: Asked) -> Answered:
+        async with lock:
             answer = ask(question)
             return check(await answer if inspect.isawaitable(answer) else answer)
 
-    return one_at_a_time
+    return ask_in_turn

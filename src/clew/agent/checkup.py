@@ -3,18 +3,18 @@
 import asyncio
 import os
 import shlex
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from string import Template
 from typing import Literal
 
 from msgspec import Struct
 
-from clew.agent.choice import choose
-from clew.agent.options import Options
+from clew.agent.options import Options, model_choice
 from clew.agent.survey import survey
 from clew.engine.masking import Masker
 from clew.errors import ClewError
+from clew.hooks.scripts import project_dir, with_users_scripts
 from clew.loop.models import Connections
 from clew.loop.purse import Purse
 from clew.providers.connect import describe
@@ -69,7 +69,7 @@ def _data_folder(home: Path) -> Finding:
 
 
 async def _model(options: Options, workspace: Workspace) -> Finding:
-    choice = choose(options, workspace)
+    choice = model_choice(options, workspace)
     model = describe(choice, workspace.env, workspace.clew_home)
     if is_local(model.name):
         return Finding("ok", "model", f"{model.name}, which was not loaded")
@@ -85,23 +85,24 @@ async def _model(options: Options, workspace: Workspace) -> Finding:
 
 def _hooks(workspace: Workspace) -> Iterator[Finding]:
     hooks = workspace.scopes.hooks()
-    variables = {**workspace.env, "CLAUDE_PROJECT_DIR": str(workspace.cwd)}
-    broken = [(hook, script) for hook in hooks if (script := _unrunnable(hook, variables, workspace.cwd))]
+    broken = [(hook, script) for hook in hooks if (script := _unrunnable(hook, workspace))]
     for hook, script in broken:
         yield Finding("fault", "hooks", f"{hook.source}: {hook.event} runs {script}, which is not executable")
     if hooks and not broken:
         yield Finding("ok", "hooks", f"{len(hooks)} configured. None was run")
 
 
-def _unrunnable(hook: Hook, variables: Mapping[str, str], cwd: Path) -> str | None:
+def _unrunnable(hook: Hook, workspace: Workspace) -> str | None:
     """Only a script given by its path: a bare word may be the shell's own."""
+    hook = with_users_scripts(hook, workspace, workspace.cwd)
     try:
         first = shlex.split(hook.command)[:1] if hook.args is None else [hook.command]
     except ValueError:
         return None
-    script = Template("".join(first)).safe_substitute({**variables, **hook.variables})
+    variables = {**workspace.env, "CLAUDE_PROJECT_DIR": project_dir(hook, workspace), **hook.variables}
+    script = Template("".join(first)).safe_substitute(variables)
     is_path = "/" in script and not set(script) & set("$~=(`")
-    return script if is_path and not os.access(cwd / script, os.X_OK) else None
+    return script if is_path and not os.access(workspace.cwd / script, os.X_OK) else None
 
 
 async def _servers(workspace: Workspace) -> list[Finding]:

@@ -7,10 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from clew.agent.choice import choose
 from clew.agent.consent import refuse_unguarded_run, starting_mode, withheld_warning
-from clew.agent.options import Options
-from clew.agent.outfit import outfit
+from clew.agent.options import Options, model_choice
 from clew.engine.events import FORMAT, ModeSet, Started
 from clew.engine.masking import Masker
 from clew.engine.progress import Note
@@ -20,7 +18,8 @@ from clew.loop.intake import Intake
 from clew.loop.loop import Loop
 from clew.loop.menus import Choose
 from clew.loop.models import Connections, Models
-from clew.loop.pause import Pause
+from clew.loop.outfit import main_role, outfit
+from clew.loop.pause import IdleCompaction
 from clew.loop.schedule import Clock
 from clew.providers.choice import Choice
 from clew.session.journal import Journal, Listener
@@ -48,7 +47,7 @@ class Run(Struct, frozen=True):
     warned: set[str] = set()
 
     def warn(self, *warnings: str | None) -> None:
-        """Each once, and with them any that loading the user's files has added."""
+        """Shows these, and any that loading the user's files has added, unless they were shown before."""
         for warning in filter(None, (*warnings, *self.workspace.warnings)):
             if warning not in self.warned:
                 self.warned.add(warning)
@@ -57,6 +56,7 @@ class Run(Struct, frozen=True):
 
 class OpenSession:
     def __init__(self, run: Run, log: Path, source: str | None = None) -> None:
+        """`source` is for SessionStart hooks: "clear", "resume" or "fork"."""
         self.log = log
         self._run, self._source = run, source
         self._is_new = not log.exists()
@@ -67,20 +67,18 @@ class OpenSession:
         """`choice` and `mode` carry over from the session that is being left."""
         run, workspace = self._run, self._run.workspace
         state = State() if self._is_new else self.journal.state
-        self._mode, warning = (
-            (mode, None)
-            if mode
-            else starting_mode(run.options, workspace, None if self._is_new else state.mode)
-        )
+        warning = None
+        if not mode:
+            mode, warning = starting_mode(run.options, workspace, None if self._is_new else state.mode)
+        self._mode = mode
         if not run.ask:
             refuse_unguarded_run(workspace, self._mode, state.allowed)
-        self.models = Models(choice or choose(run.options, workspace, state.model), run.connections)
+        self.models = Models(choice or model_choice(run.options, workspace, state.model), run.connections)
         await self.models.settle(self._mode)
         self.equipment = outfit(
-            workspace,
-            self.models.current.capacity,
+            main_role(workspace),
+            self.models.current,
             None if run.connections.given else self.models.choice,
-            small=self.models.current.small,
             masker=run.masker,
             log=self.log,
             loop=lambda: self.loop,
@@ -93,6 +91,7 @@ class OpenSession:
 
     @property
     def is_begun(self) -> bool:
+        """Whether its loop exists. That is made on first use, as making it writes to the log."""
         return "intake" in vars(self)
 
     @property
@@ -100,8 +99,8 @@ class OpenSession:
         return self.intake.loop
 
     @cached_property
-    def pause(self) -> Pause:
-        return Pause(self.loop, self._run.clock)
+    def idle(self) -> IdleCompaction:
+        return IdleCompaction(self.loop, self._run.clock)
 
     @property
     def mode(self) -> str:
@@ -112,7 +111,7 @@ class OpenSession:
         """Before the first message, what that message would find."""
         if self.log.exists() and self.journal.state.preamble.sections:
             return self.journal.state
-        return State().showing(self.equipment.sources.preamble(State(mode=self.mode)), [])
+        return self.equipment.sources.first_state(self.mode)
 
     def set_mode(self, mode: str) -> None:
         self._mode = mode

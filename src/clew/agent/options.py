@@ -6,7 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from clew.engine.events import ModelSet
+from clew.providers.choice import Choice
 from clew.workspace.flags import Flags
+from clew.workspace.workspace import Workspace
 
 
 class Options(Struct, frozen=True):
@@ -34,3 +37,20 @@ class Options(Struct, frozen=True):
     worktree: str | None = None
     """The name of a checkout to work in. Empty for a new one."""
     interactive: bool = False
+
+
+def model_choice(options: Options, workspace: Workspace, resumed: ModelSet | None = None) -> Choice:
+    fallbacks = tuple(filter(None, map(str.strip, (options.fallback_model or "").split(","))))
+    return Choice(
+        model=options.model,
+        setting=workspace.model,
+        resumed=resumed.name if resumed else None,
+        # A session must not move to another server just because a flag was left off.
+        base_url=options.base_url or (resumed.base_url if resumed and not options.model else None),
+        fallbacks=fallbacks or workspace.scopes.fallback_models(),
+        effort=workspace.effort,
+        cache_ttl=workspace.cache_ttl,
+        interactive=options.interactive,
+        key_helper=workspace.scopes.api_key_helper,
+        cwd=workspace.cwd,
+    )

@@ -1,4 +1,4 @@
-"""What one input came to."""
+"""The outcome of one message or command."""
 
 from msgspec import Struct
 
@@ -12,6 +12,6 @@ class Result(Struct, frozen=True):
     from_command: bool = False
     """The text is a command's, so no event has shown it."""
     draft: str = ""
-    """For the input, unsent."""
+    """Text to put in the input box, unsent."""
     view: Struct | None = None
     """What `text` was made from, for a front end that can draw it better."""

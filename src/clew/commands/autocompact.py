@@ -18,14 +18,13 @@ async def autocompact(loop: Loop, size: str) -> str:
             return (
                 f"{_in_force(loop)} The window to work in comes from {source}. /autocompact SIZE changes it."
             )
-        if not (
-            picked := await pick(loop, f"What window should {model} work in?", _sizes(loop), other="Another")
-        ):
+        picked = await pick(loop, f"What window should {model} work in?", _sizes(loop), other="Another")
+        if not picked:
             return UNCHANGED
         size = picked[0]
     window = parse_window(size, "/autocompact")
     path = loop.workspace.scopes.save(["modelSettings", model, _KEY], window or "auto", [_KEY])
-    reload_controls(loop)
+    loop.reload_controls()
     controls, told = loop.session.controls, [f"Saved {size} for {model} in {path}."]
     if controls.window_source != str(path):
         told.append(f"{controls.window_source} overrides it.")
@@ -36,11 +35,6 @@ async def autocompact(loop: Loop, size: str) -> str:
             f"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE holds the trigger to {controls.percent:g}% of the window."
         )
     return " ".join([*told, _in_force(loop)])
-
-
-def reload_controls(loop: Loop) -> None:
-    loop.equipment.controls = loop.workspace.controls(loop.model.capacity.model)
-    loop.session.refit(loop.model.capacity, loop.equipment.controls)
 
 
 def _in_force(loop: Loop) -> str:

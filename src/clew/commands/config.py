@@ -5,7 +5,6 @@ import re
 
 from msgspec import Struct, to_builtins
 
-from clew.commands.autocompact import reload_controls
 from clew.commands.model import EFFORT_VARIABLE, LEVELS, effort, require_one_word
 from clew.commands.picking import UNCHANGED, marked, pick
 from clew.errors import ClewError
@@ -13,30 +12,23 @@ from clew.loop.loop import Loop
 from clew.loop.menus import Option
 from clew.permissions.modes import MODES
 from clew.providers.connect import Choice, describe
-from clew.providers.routes import endpoint_for, route_for
+from clew.providers.routes import endpoint_for, is_local, route_for
+from clew.system.notifications import CHANNELS
 from clew.workspace.controls import parse_window
 from clew.workspace.scopes import parse_switch
 from clew.workspace.settings_file import Values, value_at
 
 _SWITCH = ("true", "false")
 _UNSET = "unset"
-_CHANNELS = (
-    "auto",
-    "terminal_bell",
-    "iterm2",
-    "iterm2_with_bell",
-    "ghostty",
-    "kitty",
-    "notifications_disabled",
-)
 
 
 class _Key(Struct, frozen=True):
     default: str
     choices: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
-    """Those that override it."""
+    """The environment variables that override it."""
     at_once: bool = False
+    """A change needs no restart."""
 
 
 _KEYS = {
@@ -51,7 +43,7 @@ _KEYS = {
     ),
     "autoMemoryEnabled": _Key("true", _SWITCH, ("CLAUDE_CODE_DISABLE_AUTO_MEMORY",)),
     "permissions.defaultMode": _Key("default", MODES),
-    "preferredNotifChannel": _Key("auto", _CHANNELS),
+    "preferredNotifChannel": _Key("auto", CHANNELS),
     "worktree.baseRef": _Key("fresh", ("fresh", "head")),
 }
 
@@ -79,7 +71,7 @@ async def _set(loop: Loop, name: str, text: str) -> str:
     if name == "effortLevel" and text != _UNSET:
         return await effort(loop, text)
     path = scopes.save(name.split("."), None if text == _UNSET else _parsed(loop, name, text))
-    reload_controls(loop)
+    loop.reload_controls()
     when = "" if key.at_once else " It takes effect when Clew next starts."
     done = f"Removed {name} from Clew's settings." if text == _UNSET else f"Saved {name} in {path}."
     return f"{done}{when}\n{_row(loop, name)}"
@@ -98,7 +90,7 @@ def _parsed(loop: Loop, name: str, text: str) -> object:
         for model in map(str.strip, [text] if name == "model" else text.split(",")):
             require_one_word(model)
             choice = Choice(model=model, key_helper=workspace.scopes.api_key_helper)
-            if model.partition("/")[0] == "local":
+            if is_local(model):
                 describe(choice, workspace.env, workspace.clew_home)
             else:
                 endpoint_for(route_for(choice, workspace.env), workspace.env, choice)

@@ -27,7 +27,7 @@ _MOST_BYTES = 2_000_000  # of all the files whose contents are compared
 _MOST_LINES = 2_000  # in plain text
 
 Contents = bytes | str | None
-"""A text says why they cannot be had, and None that there is no file."""
+"""A file's bytes, or a string that says why they cannot be read, or None if there is no file."""
 
 
 async def diff(loop: Loop, typed: str) -> Show | str:
@@ -39,9 +39,8 @@ async def diff(loop: Loop, typed: str) -> Show | str:
     if not changes.files and not changes.more:
         return f"No file{f' at {typed}' if typed else ''} has changed since this session began."
     lines = list(islice(_as_text(changes), _MOST_LINES + 1))
-    lines[_MOST_LINES:] = ["The rest is left out. /diff PATH shows one file or folder."] * (
-        len(lines) > _MOST_LINES
-    )
+    if len(lines) > _MOST_LINES:
+        lines[-1] = "The rest is left out. /diff PATH shows one file or folder."
     return Show("\n".join(lines), changes)
 
 
@@ -79,7 +78,10 @@ def _changes(
 
 
 def _compared(path: str, before: Contents, after: Contents, masker: Masker, room: int) -> FileDiff:
-    named = partial(FileDiff, path, "added" if before is None else "deleted" if after is None else "modified")
+    if before is None:
+        named = partial(FileDiff, path, "added")
+    else:
+        named = partial(FileDiff, path, "deleted" if after is None else "modified")
     before, after = before or b"", after or b""
     if isinstance(before, str) or isinstance(after, str):
         return named(note=after if isinstance(after, str) else str(before))

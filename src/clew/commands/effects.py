@@ -12,7 +12,7 @@ class Switch(Struct, frozen=True):
 
     log: Path
     source: Literal["clear", "resume", "fork"]
-    told: str
+    text: str
 
 
 class Work(Struct, frozen=True):
@@ -25,14 +25,14 @@ class Work(Struct, frozen=True):
 
 
 class Refill(Struct, frozen=True):
-    """Put a text in the input, unsent."""
+    """Put a draft in the input box, unsent."""
 
     draft: str
-    told: str
+    text: str
 
 
 class Show(Struct, frozen=True):
-    told: str
+    text: str
     view: Struct
     """The same as data, for a front end that can draw it."""
 

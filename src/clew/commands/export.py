@@ -19,6 +19,7 @@ from clew.loop.loop import Loop
 from clew.loop.menus import Option
 from clew.session.journal import Journal
 from clew.store.log import events_from
+from clew.system.atomic import remove_drafts, replacing
 from clew.system.threads import Stop, in_thread
 from clew.workspace.places import real, typed_path
 
@@ -32,13 +33,13 @@ async def export(loop: Loop, typed: str) -> str:
     path = real(typed_path(_unquoted(typed), workspace.cwd, workspace.user_home))
     if os.path.isdir(path):  # noqa: PTH112 (Path raises for a name that is too long)
         path /= f"clew-{datetime.now():%Y-%m-%d-%H%M%S}.md"
-    if replaces := os.path.lexists(path):
+    if os.path.lexists(path):
         if not loop.choose or not path.is_file():
             raise ClewError(f"{path} exists, and was left as it is. Give another name.")
         if await pick(loop, f"{path} exists. Replace it?", _IF_THERE) != ["replace"]:
             return "Nothing was written."
     try:
-        await in_thread(partial(_write, journal, path, replaces))
+        await in_thread(partial(_write, journal, path))
     except OSError as error:
         raise ClewError(f"Cannot write {path}: {error.strerror}.") from None
     return f"The conversation is in {path}"
@@ -52,20 +53,14 @@ def _unquoted(typed: str) -> str:
     return typed
 
 
-def _write(journal: Journal, path: Path, replaces: bool, stop: Stop) -> None:
+def _write(journal: Journal, path: Path, stop: Stop) -> None:
     """Block by block, since a log may be larger than memory."""
-    draft = path.with_name(f".clew-{os.urandom(6).hex()}.tmp") if replaces else path
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        with os.fdopen(descriptor, "w", encoding="utf-8", errors="replace") as file:
-            file.write(f"# Clew session {journal.path.stem}\n")
-            for block in as_markdown(_conversation(journal)):
-                stop.check()
-                file.write(f"\n{block}\n")
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
+    remove_drafts(path)
+    with replacing(path, mode=0o600) as file:
+        file.write(f"# Clew session {journal.path.stem}\n".encode())
+        for block in as_markdown(_conversation(journal)):
+            stop.check()
+            file.write(f"\n{block}\n".encode(errors="replace"))
 
 
 def _conversation(journal: Journal) -> Iterator[LogEvent]:

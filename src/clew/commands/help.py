@@ -13,8 +13,7 @@ async def help(loop: Loop, _: str) -> Show:
     skills = loop.workspace.skills
 
     def typed(name: str) -> str:
-        gave_way = not command_named(name, lambda each: skills.named(each) is not None)
-        return f"/{'clew:' * gave_way}{name}"
+        return f"/{name}" if command_named(name, skills) else f"/clew:{name}"
 
     groups = {
         heading: tuple(

@@ -41,17 +41,16 @@ async def mcp(loop: Loop, arguments: str) -> str:
 
 
 async def _chosen_action(loop: Loop, links: Sequence[Link]) -> str:
-    """As it would be typed. With none chosen, the servers are only listed."""
+    """The arguments as they would be typed. Empty if the user chose nothing."""
     by_name = {link.name: link for link in links}
     options = {name: Option(name, link.status) for name, link in by_name.items()}
     if not (name := "".join(await pick(loop, "Which server?", options))):
         return ""
     link = by_name[name]
-    logins = ["login", "logout"] * (link.server.type != "stdio")
+    logins = [] if link.server.type == "stdio" else ["login", "logout"]
     offered = ["enable"] if link.status == "disabled" else ["reconnect", "disable", *logins]
-    actions = {action: Option(_LABELS[action]) for action in offered} | {
-        "": Option("Nothing: list the servers")
-    }
+    actions = {action: Option(_LABELS[action]) for action in offered}
+    actions[""] = Option("Nothing: list the servers")
     action = "".join(await pick(loop, f"Do what with {name} ({link.status})?", actions))
     return action and f"{action} {name}"
 

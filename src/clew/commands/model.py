@@ -14,7 +14,7 @@ from clew.providers.choice import Choice
 from clew.providers.errors import ProviderError
 from clew.providers.facts import EFFORTS, claude_facts
 from clew.providers.options import effort_for
-from clew.providers.routes import ANTHROPIC, chosen_name, route_for
+from clew.providers.routes import ANTHROPIC, chosen_name, is_local, route_for
 from clew.providers.variables import text
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
@@ -37,7 +37,7 @@ async def model(loop: Loop, name: str) -> str:
     before = loop.model.capacity.model
     await _change(loop, replace(loop.models.choice, model=name))
     now, budgets = loop.model.capacity.model, loop.session.budgets
-    compacts = f", compacts at {budgets.trigger:,}" * loop.session.controls.automatic
+    compacts = f", compacts at {budgets.trigger:,}" if loop.session.controls.automatic else ""
     told = f"This session now uses {now}: window {budgets.window:,}{compacts}."
     return f"{told} {_UNCACHED}" if now != before and loop.session.state.bill.requests else told
 
@@ -49,7 +49,7 @@ async def effort(loop: Loop, level: str) -> str:
         if not loop.choose:
             return f"The effort is {before}. /effort takes {', '.join(LEVELS)}."
         options = {
-            each: Option(each, marked("the model's own default" * (each == "auto"), each == before))
+            each: Option(each, marked("the model's own default" if each == "auto" else "", each == before))
             for each in LEVELS
         }
         if not (picked := await pick(loop, "How hard should the model think?", options)):
@@ -90,7 +90,7 @@ def offered_models(models: Models, env: Mapping[str, str]) -> dict[str, Option]:
     current = chosen_name(choice, env)
     options = {current: Option(current, marked(_about(capacity.model), is_current=True))}
     try:
-        if current.partition("/")[0] == "local" or route_for(choice, env).vendor is not ANTHROPIC:
+        if is_local(current) or route_for(choice, env).vendor is not ANTHROPIC:
             return options
         for alias in _ALIASES:
             about = _about(route_for(replace(choice, model=alias), env).model)

@@ -20,8 +20,13 @@ async def pick(
     if not (picked := await loop.choose(menu)):
         return []
     keys = list(options)
-    return [keys[position] for position in picked.positions] or list(filter(None, [picked.text.strip()]))
+    if picked.positions:
+        return [keys[position] for position in picked.positions]
+    return [picked.text.strip()] if picked.text.strip() else []
 
 
 def marked(about: str, is_current: bool) -> str:
-    return ", ".join(filter(None, ["in use" * is_current, about]))
+    """An option's description, which says so if it is the one in use."""
+    if not is_current:
+        return about
+    return f"in use, {about}" if about else "in use"

@@ -1,7 +1,6 @@
 """Tells a slash command from a message, and finds what it names. A command is imported when it is used."""
 
 import re
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
@@ -11,25 +10,26 @@ from msgspec.structs import replace
 from clew.commands.effects import Effect
 from clew.errors import ClewError
 from clew.loop.loop import Loop
+from clew.workspace.skills import Skills
 
 
 class Command(Struct, frozen=True):
-    """`module` has a function of this name: given the loop and the arguments, it says what happened."""
+    """`module` has a function named `name`, which takes the loop and the arguments and returns the output."""
 
     name: str
     module: str
     does: str
     arguments: str = ""
     needs_history: bool = False
-    only_looks: bool = False
-    """It needs no fitting of the view, which may cost the cache."""
+    keeps_view: bool = False
+    """The view is not fitted to the model before it runs, which could cost the cache."""
     any_time: bool = False
     """It may run while the agent works."""
     any_time_with: str | None = None
     """A pattern for the arguments with which it may."""
     aliases: tuple[str, ...] = ()
 
-    def given(self, arguments: str) -> "Command":
+    def with_arguments(self, arguments: str) -> "Command":
         is_urgent = self.any_time_with is not None and re.fullmatch(self.any_time_with, arguments)
         return replace(self, any_time=True) if is_urgent else self
 
@@ -44,22 +44,22 @@ class Command(Struct, frozen=True):
 STOPPING = "(?i:clear|stop|off|cancel|reset|none)"
 LOOP_LISTING, LOOP_STOPPING = "list|status", rf"{STOPPING}(?:\s+(e\d+|all))?"
 
-_LOOKS = partial(Command, only_looks=True, any_time=True)
-_LEAVES = partial(Command, only_looks=True)
-_BINDS = partial(Command, any_time=True)
-_REWRITES = partial(Command, needs_history=True)
+_VIEWER = partial(Command, keeps_view=True, any_time=True)
+_KEEPS_VIEW = partial(Command, keeps_view=True)
+_ANY_TIME = partial(Command, any_time=True)
+_ON_HISTORY = partial(Command, needs_history=True)
 
 GROUPS = {
     "Context": (
-        _LOOKS("context", "context", "Show what fills the view", "[all]"),
-        _REWRITES("compact", "compact", "Compact now", "[focus]"),
-        _REWRITES("uncompact", "uncompact", "Undo the last compaction"),
-        _REWRITES("drop", "drop", "Remove something from the view", "[address…]"),
-        _REWRITES("handoff", "handoff", "Show or edit where the work stands", "[edit]"),
-        _LOOKS("recall", "recall", "Search the whole session", "query|address", needs_history=True),
-        _BINDS("pin", "pin", "Keep words in view, verbatim", "[text]"),
-        _BINDS("unpin", "pin", "Remove a pin", "[address]"),
-        _LEAVES("memory", "memory", "List or open instruction and memory files", "[name]"),
+        _VIEWER("context", "context", "Show what fills the view", "[all]"),
+        _ON_HISTORY("compact", "compact", "Compact now", "[focus]"),
+        _ON_HISTORY("uncompact", "uncompact", "Undo the last compaction"),
+        _ON_HISTORY("drop", "drop", "Remove something from the view", "[address…]"),
+        _ON_HISTORY("handoff", "handoff", "Show or edit where the work stands", "[edit]"),
+        _VIEWER("recall", "recall", "Search the whole session", "query|address", needs_history=True),
+        _ANY_TIME("pin", "pin", "Keep words in view, verbatim", "[text]"),
+        _ANY_TIME("unpin", "pin", "Remove a pin", "[address]"),
+        _KEEPS_VIEW("memory", "memory", "List or open instruction and memory files", "[name]"),
     ),
     "Work": (
         Command(
@@ -69,7 +69,7 @@ GROUPS = {
             "[request|open|approve|off]",
             any_time_with="off|",
         ),
-        _LOOKS("tasks", "tasks", "Show tasks and background jobs", "[stop id]"),
+        _VIEWER("tasks", "tasks", "Show tasks and background jobs", "[stop id]"),
         Command(
             "goal",
             "unattended",
@@ -84,31 +84,31 @@ GROUPS = {
             "[interval] [prompt]",
             any_time_with=f"{LOOP_LISTING}|{LOOP_STOPPING}",
         ),
-        _LOOKS("btw", "btw", "Ask a side question, kept out of the history", "question"),
-        _LOOKS("diff", "diff", "Show what has changed in this session", "[path]"),
-        _BINDS("forbid", "forbid", "Deny calls for the rest of the session", "[rule]"),
-        _BINDS("unforbid", "forbid", "Lift a prohibition", "[address|rule]"),
-        _LOOKS("permissions", "permissions", "List the rules in force"),
+        _VIEWER("btw", "btw", "Ask a side question, kept out of the history", "question"),
+        _VIEWER("diff", "diff", "Show what has changed in this session", "[path]"),
+        _ANY_TIME("forbid", "forbid", "Deny calls for the rest of the session", "[rule]"),
+        _ANY_TIME("unforbid", "forbid", "Lift a prohibition", "[address|rule]"),
+        _VIEWER("permissions", "permissions", "List the rules in force"),
     ),
     "Sessions": (
-        _REWRITES("rewind", "rewind", "Go back to an earlier prompt", "[prompt] [what]", aliases=("undo",)),
-        _LEAVES(
+        _ON_HISTORY("rewind", "rewind", "Go back to an earlier prompt", "[prompt] [what]", aliases=("undo",)),
+        _KEEPS_VIEW(
             "clear", "sessions", "Start a new session, and name this one", "[name]", aliases=("reset", "new")
         ),
-        _LOOKS("rename", "sessions", "Name this session", "[name]"),
-        _LEAVES("resume", "sessions", "Go on with another session", "[id|name]", aliases=("continue",)),
-        _LEAVES("branch", "sessions", "Go on in a copy of this session", "[name]", needs_history=True),
-        _LOOKS("export", "export", "Write the conversation as Markdown", "[file]", needs_history=True),
-        _LOOKS("usage", "usage", "Show cost and cache use", "[d|w]", aliases=("cost", "stats")),
+        _VIEWER("rename", "sessions", "Name this session", "[name]"),
+        _KEEPS_VIEW("resume", "sessions", "Go on with another session", "[id|name]", aliases=("continue",)),
+        _KEEPS_VIEW("branch", "sessions", "Go on in a copy of this session", "[name]", needs_history=True),
+        _VIEWER("export", "export", "Write the conversation as Markdown", "[file]", needs_history=True),
+        _VIEWER("usage", "usage", "Show cost and cache use", "[d|w]", aliases=("cost", "stats")),
     ),
     "Settings": (
-        _LEAVES("model", "model", "Change this session's model", "[name]"),
-        _LEAVES("effort", "model", "Set how hard the model thinks", "[level]"),
-        _LEAVES("autocompact", "autocompact", "Set the window to work in, for this model", "[auto|size]"),
-        _LEAVES("config", "config", "Show or change settings", "[key[=value]]", aliases=("settings",)),
-        _LOOKS("statusline", "statusline", "Set up a status line", "[command|off]"),
+        _KEEPS_VIEW("model", "model", "Change this session's model", "[name]"),
+        _KEEPS_VIEW("effort", "model", "Set how hard the model thinks", "[level]"),
+        _KEEPS_VIEW("autocompact", "autocompact", "Set the window to work in, for this model", "[auto|size]"),
+        _KEEPS_VIEW("config", "config", "Show or change settings", "[key[=value]]", aliases=("settings",)),
+        _VIEWER("statusline", "statusline", "Set up a status line", "[command|off]"),
         Command("mcp", "mcp", "Show and manage MCP servers", "[enable|disable|reconnect|login name]"),
-        _LOOKS("help", "help", "List the commands"),
+        _VIEWER("help", "help", "List the commands"),
     ),
 }
 COMMANDS = {command.name: command for commands in GROUPS.values() for command in commands}
@@ -117,16 +117,24 @@ _BY_NAME = {name: command for command in COMMANDS.values() for name in (command.
 _GIVE_WAY = ("uncompact", "drop", "recall", "handoff", "pin", "unpin", "plan", "tasks", "goal", "loop", "new")
 
 
-def parse_command(text: str, is_skill: Callable[[str], bool] = lambda _: False) -> tuple[str, str]:
+def parse_command(text: str, skills: Skills | None = None) -> tuple[str, str]:
     """The name and arguments. The name is empty for a message, such as one that opens with `/etc/hosts`."""
     found = re.fullmatch(r"/([\w./:-]+)(?:\s+(.*))?", text.strip(), re.DOTALL)
-    if not found or not (re.fullmatch(r"[\w:-]+", found[1]) or is_skill(found[1])):
+    if not found or not (re.fullmatch(r"[\w:-]+", found[1]) or (skills and skills.named(found[1]))):
         return "", ""
     return found[1], found[2] or ""
 
 
-def command_named(name: str, is_skill: Callable[[str], bool]) -> Command | None:
+def command_named(name: str, skills: Skills) -> Command | None:
     """A team's own `/handoff` keeps working, and Clew's is then `/clew:handoff`."""
-    if name in _GIVE_WAY and is_skill(name):
+    if name in _GIVE_WAY and skills.named(name):
         return None
     return _BY_NAME.get(name.removeprefix("clew:"))
+
+
+def unknown_command(name: str, skills: Skills) -> ClewError:
+    from difflib import get_close_matches
+
+    known = [*_BY_NAME, *(skill.name for skill in skills.find().values() if skill.for_user)]
+    guess = "".join(f" Did you mean /{each}?" for each in get_close_matches(name, known, n=1))
+    return ClewError(f"/{name} is neither a command nor a skill that you can run.{guess} /help lists them.")

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from clew.commands.effects import Refill
+from clew.commands.picking import UNCHANGED
 from clew.engine.events import Rewound, UserMessage, address
 from clew.engine.quoting import one_line
 from clew.errors import ClewError
@@ -31,7 +32,6 @@ _ARGUMENTS = (
     r"(?s)(?P<where>e?[0-9]{1,12})?"
     r"(?:\s+(?:(?P<restore>both|code)(?P<force>\s+force)?|(?P<talk>conversation)|(?P<part>from|upto)(?:\s+(?P<focus>.*))?))?"
 )
-_UNCHANGED = "Nothing was changed."
 _NAMED = 20
 
 
@@ -53,7 +53,7 @@ async def rewind(loop: Loop, arguments: str) -> str | Refill:
     ):
         moment = offered[picked.positions[0]]
     else:
-        return _UNCHANGED
+        return UNCHANGED
 
     plan = Rewind(loop, moment)
     action, focus = given["restore"] or given["talk"] or given["part"], given["focus"] or ""
@@ -62,7 +62,7 @@ async def rewind(loop: Loop, arguments: str) -> str | Refill:
             raise ClewError(f"Say what to do at {moment.address}: {_USAGE}.")
         action, focus = await _ask_what(loop, choose, plan)
     if not action:
-        return _UNCHANGED
+        return UNCHANGED
     if action in _SUMMARIES:
         return await _summarise(loop, plan, focus, later=action == "from")
     return await _restore(loop, plan, action, force=bool(given["force"]))
@@ -117,8 +117,9 @@ async def _summarise(loop: Loop, plan: Rewind, focus: str, *, later: bool) -> st
         raise ClewError("Compaction is switched off. Unset DISABLE_COMPACT to summarise.")
     side = f"from {where} on" if later else f"before {where}"
     if not await plan.summarise(focus, later=later):
-        return f"{_UNCHANGED} The part {side} is summarised already, or is too short to gain by it."
-    lacking = ", but no summary could be written of all or part of it" * loop.session.state.summary.behind
+        return f"{UNCHANGED} The part {side} is summarised already, or is too short to gain by it."
+    is_behind = loop.session.state.summary.behind
+    lacking = ", but no summary could be written of all or part of it" if is_behind else ""
     told = f"Compacted the conversation {side}{lacking}. Your words are kept. /uncompact undoes it."
     return _refilled(loop, plan.moment, told) if later else told
 
@@ -127,18 +128,19 @@ async def _restore(loop: Loop, plan: Rewind, action: str, *, force: bool) -> str
     where, code, conversation = plan.moment.address, action != "conversation", action != "code"
     files = plan.files if code else []
     contested = [found for found in files if found.needs_consent]
-    if (agreed := contested if force else await _consent(loop, contested)) is None:
-        return _UNCHANGED
+    agreed = contested if force else await _consent(loop, contested)
+    if agreed is None:
+        return UNCHANGED
     kept = [found for found in contested if found not in agreed]
     files = [found for found in files if found not in kept]
     for found in files:
         if why := await objection_to_change.get()(found.path):
-            return f"{_UNCHANGED} {why}"
+            return f"{UNCHANGED} {why}"
     # First, since the rewind itself changes files.
     beyond = list(_beyond_reach(loop, plan)) if code else []
     done = plan.go_back(files, conversation=conversation)
 
-    lines = [f"The conversation is as it was before {where}."] * conversation
+    lines = [f"The conversation is as it was before {where}."] if conversation else []
     if code:
         lines += [*_what_changed(loop, done, agreed), *_what_did_not(loop, plan, done, kept), *beyond]
     elif plan.files:
@@ -156,13 +158,16 @@ async def _consent(loop: Loop, contested: Sequence[Found]) -> list[Found] | None
     if not (contested and loop.choose):
         return []
     options = [Option("Leave them as they are"), Option("Overwrite them", "A copy of each is kept")]
-    options += [Option("Choose among them")] * (len(contested) > 1)
+    if len(contested) > 1:
+        options.append(Option("Choose among them"))
     names = [_shown(loop, found.path) for found in contested]
     question = "You or a command changed these files too. Restoring them would undo that."
     if not (picked := await loop.choose(Menu(question, tuple(options), _verbatim(*names)))):
         return None
-    if picked.positions[0] < 2:
-        return list(contested) if picked.positions[0] else []
+    if picked.positions == (0,):
+        return []
+    if picked.positions == (1,):
+        return list(contested)
     picked = await loop.choose(Menu("Overwrite which?", tuple(map(Option, names)), several=True))
     return None if picked is None else [contested[position] for position in picked.positions]
 
@@ -217,7 +222,8 @@ def _listed(loop: Loop, paths: Iterable[Path | str]) -> str:
 
 
 def _some(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def _verbatim(*lines: str) -> str:

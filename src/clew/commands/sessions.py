@@ -52,7 +52,7 @@ async def resume(loop: Loop, name: str) -> str | Switch:
     elif picked := await _picked(loop.choose, latest, others):
         log = picked.log
     else:
-        return "You are still in the same session."
+        return "No session was chosen."
     if log == current:
         return "You are in that session."
     if not log.exists():
@@ -78,15 +78,16 @@ def _way_back(log: Path) -> str:
 
 def _left_waiting(loop: Loop) -> str:
     unattended = loop.session.state.unattended
-    things = ["goal"] * bool(unattended.goal) + ["loops"] * bool(unattended.loops)
-    return f" The {' and '.join(things)} of the session that you left will wait for you there." * bool(things)
+    waiting = {"goal": unattended.goal, "loops": unattended.loops}
+    things = " and ".join(name for name, is_set in waiting.items() if is_set)
+    return f" The {things} of the session that you left will wait for you there." if things else ""
 
 
 async def _invented(loop: Loop) -> str:
     if not (said := loop.session.state.words.said):
         raise ClewError("There is nothing yet to make a name from. Give one: /rename NAME")
     requests = "\n".join(f"> {escape(one_line(one.text, 300))}" for one in said[:3])
-    answer = await loop.asides.ask(f"{_NAMING}\n{requests}")
+    answer = await loop.side_questions.ask(f"{_NAMING}\n{requests}")
     return one_line(answer.strip().partition("\n")[0].strip("\"'`*#. ") or said[0].text, _NAME_LENGTH)
 
 

@@ -80,17 +80,15 @@ def _with_interval(arguments: str) -> tuple[int | None, str]:
 
 
 def _require_repeatable(loop: Loop, prompt: str) -> None:
-    def is_skill(name: str) -> bool:
-        return loop.workspace.skills.named(name) is not None
-
-    name, _ = parse_command(prompt, is_skill)
+    skills = loop.workspace.skills
+    name, _ = parse_command(prompt, skills)
     if not prompt:
         repeating.prompt_file(loop.workspace)
-    elif command := command_named(name, is_skill):
+    elif command := command_named(name, skills):
         if command.name not in _REPEATABLE:
             listed = " ".join(f"/{one}" for one in _REPEATABLE)
             raise ClewError(f"/{name} cannot be repeated. A message or a skill can, as can {listed}.")
-    elif name and not (is_skill(name) or name.startswith("mcp__")):
+    elif name and not (skills.named(name) or name.startswith("mcp__")):
         raise ClewError(f"/{name} is neither a command nor a skill, so it cannot be repeated.")
     _require_room(loop, prompt)
 

@@ -13,7 +13,7 @@ async def uncompact(loop: Loop, arguments: str) -> str:
     session, now = loop.session, loop.session.state
     if not now.compacted_at:
         return "There is no compaction to undo."
-    # The log as if nothing had been rewritten since, and what has been rewound had never happened.
+    # Fold the log again, without that compaction, the rewrites after it and whatever was rewound.
     events = events_leading_to(session.journal.path, now.compacted_at)
     events = (event for event in events if event.id < now.compacted_at or not now.is_rewound(event.id))
     earlier = fold(event for event in events if event.id < now.compacted_at or not isinstance(event, Rewrite))

@@ -1,4 +1,4 @@
-"""What /usage, /diff and /help show, as data. No text in it is yet fit for a terminal."""
+"""What /usage, /diff and /help show, as data. Its text is raw: a terminal must make it inert."""
 
 from typing import Literal
 

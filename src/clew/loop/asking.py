@@ -13,6 +13,7 @@ from msgspec import Meta, Struct, to_builtins
 from clew.engine.events import Queued, ToolCall, TurnEnded
 from clew.engine.progress import Note
 from clew.engine.quoting import escape, one_line
+from clew.loop.inbox import why_blocked
 from clew.loop.menus import Menu, Option, Picked
 from clew.permissions.access import Access, Harmless
 from clew.session.output import Output
@@ -32,7 +33,7 @@ class AskingTool(Tool[Input]):
     def access(self, call: Input, context: CallContext) -> Access:
         return Harmless(alone=True)
 
-    async def _put(self, menu: Menu) -> Picked:
+    async def _show(self, menu: Menu) -> Picked:
         """A menu that is dismissed, or left empty, ends the turn."""
         loop = self._loop()
         assert loop.choose
@@ -44,19 +45,21 @@ class AskingTool(Tool[Input]):
         return picked
 
     async def _answer(self, asked: str, chosen: str, typed: str) -> list[str]:
-        """Saves it. Typed words pass the hooks on prompts, and what those have for the model is returned."""
+        """Saves it. Typed words pass UserPromptSubmit hooks, and what those tell the model is returned."""
         journal, told = self._loop().session.journal, []
-        if typed := typed if typed.strip() else "":
+        if not typed.strip():
+            typed = ""
+        else:
             hooked = await self._loop().hooks.user_prompt_submit(typed)
             told = [f"From the user's hooks: {text}" for text in hooked.context]
-            if (reason := hooked.stop or hooked.block) is not None:
-                journal.listener(Note(f"A hook blocked your message, so it was not sent: {reason}"))
+            if blocked := why_blocked(hooked):
+                journal.listener(Note(blocked))
                 typed, told = "", ["A hook held back what the user typed."]
         if text := "\n".join(filter(None, [chosen, typed])):
             journal.record(Queued(text, one_line(asked, _QUESTION_LENGTH)))
         return told
 
-    def _require_leave_to_ask(self) -> None:
+    def _require_asking_allowed(self) -> None:
         if self._loop().session.state.mode == "dontAsk":
             raise ToolError("In dontAsk mode the user is asked nothing. Decide, and say what you assumed.")
 
@@ -86,13 +89,13 @@ class AskUserQuestionTool(AskingTool[AskInput]):
     input_type = AskInput
 
     async def run(self, call: AskInput, context: CallContext) -> Output:
-        self._require_leave_to_ask()
+        self._require_asking_allowed()
         told = ["The user's answers follow, in order."]
         for asked in call.questions:
             options = tuple(
                 Option(one_line(one.label, _LABEL_LENGTH), one.description) for one in asked.options
             )
-            picked = await self._put(
+            picked = await self._show(
                 Menu(
                     f"{asked.header}: {asked.question}" if asked.header else asked.question,
                     options,

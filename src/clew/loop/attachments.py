@@ -84,13 +84,15 @@ async def _open(loop: "Loop", attachment: Attachment, context: CallContext) -> O
             _require_readable(loop, path)
             if path.is_dir():
                 entries = (entry for entry in sorted(path.iterdir()) if context.may_read(entry))
-                return Output("\n".join(entry.name + "/" * entry.is_dir() for entry in entries))
+                return Output(
+                    "\n".join(f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries)
+                )
             first, last = attachment.lines or (1, 0)
             return await ReadTool().run(ReadInput(str(path), first, max(0, last - first + 1)), context)
 
 
 def _require_readable(loop: "Loop", path: Path) -> None:
-    """A person who names a file consents to it. A script's prompt may quote anyone, so it has no such say."""
+    """A person who names a file consents to it. A script's prompt may quote anyone, so it cannot."""
     decision = loop.gate.decision(ToolCall("", "Read", {"file_path": str(path)}), ReadsPath(path), NOTHING)
     consented = loop.attended and decision.verdict == "ask" and loop.gate.policy.may_read(path)
     if decision.verdict != "allow" and not consented:

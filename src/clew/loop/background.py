@@ -1,4 +1,4 @@
-"""Brings the results of jobs into the conversation, each exactly once, and lets none end unannounced."""
+"""Brings the results of jobs into the conversation, each exactly once, and tells the user how each ended."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from clew.engine.events import JobBegun, Notice
+from clew.engine.events import JobBegun, Notice, Reply
 from clew.engine.facts import JobDone
 from clew.engine.progress import Note
 from clew.engine.quoting import from_clew, is_reply, one_line
@@ -27,6 +27,8 @@ class Background:
         self._session, self._jobs = session, session.jobs
         self._attended = attended
         self._warned_of: set[str] = set()
+        self._first_unjudged = 0
+        """The id of the first answer since the goal was last judged."""
 
     def deliver(self) -> None:
         """Before each request. Of more results than one request has room for, the rest wait for the next."""
@@ -49,15 +51,18 @@ class Background:
         for begun in lost:
             self._tell_user(f"The background job {_named(begun)} is no longer running here{_kept_in(begun)}")
 
-    async def keeps_turn_open(self) -> bool:
+    async def keeps_turn_open(self, answer: Reply) -> bool:
         """When the agent has answered. True if there is more for it to read."""
+        if self._is_verdict_overdue(answer):
+            await self._collect_subagents()
+            return False
         awaited = not self._attended and any(begun.kind == "agent" for begun in self._jobs.running)
         if awaited or self._jobs.finished:
             await self._jobs.any_finished()
             return True
         return not self._attended and self._warn_of_commands()
 
-    async def has_news(self) -> None:
+    async def until_result(self) -> None:
         """Between turns: returns when the agent should be woken. It may be cancelled at any time."""
         await self._jobs.any_finished(unless_stopped=True)  # whoever stopped it needs no comment on that
 
@@ -70,6 +75,23 @@ class Background:
         self._tell_of_endings([begun for begun in finished if begun not in running])
         for begun in running:
             self._tell_user(f"Stopped the background job {_named(begun)}{_kept_in(begun)}")
+
+    def _is_verdict_overdue(self, answer: Reply) -> bool:
+        """A goal's verdict waits for the jobs that run at one answer. New ones cannot put it off again."""
+        state = self._session.state
+        if not (goal := state.unattended.goal):
+            return False
+        round_began = max(goal.id, goal.judged_at, *(said.id for said in state.words.said[-1:]))
+        if self._first_unjudged < round_began:
+            self._first_unjudged = answer.id
+        return any(job.begun.id > self._first_unjudged for job in self._jobs.open.values())
+
+    async def _collect_subagents(self) -> None:
+        """So that the judge has their reports, and nothing changes after its verdict."""
+        for job in list(self._jobs.open.values()):
+            if job.begun.kind == "agent" and await self._jobs.wait(job.task, None):
+                break  # the user has sent it to the background
+        self.deliver()
 
     def _room(self) -> int:
         """Results share the budget of one batch with those of the step that they follow."""
@@ -105,7 +127,7 @@ class Background:
             self._tell_user(f"The background job {_named(begun)} has ended: {self._jobs.outcomes[begun.job]}")
 
     def _warn_of_commands(self) -> bool:
-        """Clew cannot wait for them itself, as a server never ends."""
+        """Tells the model once of commands that exit would stop. To wait is no use: a server never ends."""
         running = self._jobs.running
         if self._warned_of.issuperset(begun.job for begun in running):
             return False

@@ -1,4 +1,4 @@
-"""Keeps the model told of what is around it. All of it is appended, so the cache holds."""
+"""Tells the model what has changed around it. Each notice is appended, so the cache holds."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -25,20 +25,20 @@ class Briefing:
         self._hooks = hooks
         self._next_look = self._next_rules = 0.0
         self._tools_version = equipment.toolbox.version
-        self._orders = equipment.orders(session.state)
+        self._orders = self._current_orders()
 
     def tell(self, text: str) -> None:
         self._session.add_notice(Notice("nudge", from_clew(text)))
 
     def from_hooks(self, *outcomes: Outcome) -> None:
-        """However many spoke, they share the budget of one output."""
+        """However many hooks have something to say, they share the budget of one output."""
         texts = dict.fromkeys(text for each in outcomes for text in (each.block, *each.context) if text)
         if texts:
             framed = "\n".join(["<notice>From the user's hooks:", *map(escape, texts), "</notice>"])
             self._session.add_notice(Notice("hook", framed), self._session.budgets.output)
 
     async def bring_in(self, sections: Mapping[Section, Path | None]) -> None:
-        """Standing context enters the view once. Each may name the file that brought it."""
+        """Adds those that are not yet in view. Each maps to the file whose use brought it in, if any."""
         state = self._session.state
         fresh = [section for section in sections if _told(state, section) != section.version]
         for section in fresh:
@@ -61,18 +61,23 @@ class Briefing:
 
     def if_orders_changed(self) -> None:
         """The mode, a pin and the like may change at any moment, and the very next request must say so."""
-        if (orders := self._equipment.orders(self._session.state)) != self._orders:
+        if (orders := self._current_orders()) != self._orders:
             self._orders = orders
-            self.between_steps(edited=True)
+            self.between_steps(force=True)
 
-    def between_steps(self, *, edited: bool) -> None:
+    def between_steps(self, *, force: bool) -> None:
+        """Announces changes to the preamble. Unless forced, it looks only as often as that stays cheap."""
         began, version = time.monotonic(), self._equipment.toolbox.version
-        if edited or began >= self._next_look or version != self._tools_version:
+        if force or began >= self._next_look or version != self._tools_version:
             state = self._session.state
             for notice in list(self._standing_changes(state, self._equipment.sources.preamble(state))):
                 self._session.add_notice(notice)
             self._tools_version = version
             self._next_look = began + (time.monotonic() - began) * _IDLE_PER_LOOK
+
+    def _current_orders(self) -> object:
+        state = self._equipment.role.bound(self._session.state)
+        return state.mode, state.forbidden, state.words.pins, state.assigned
 
     def _standing_changes(self, state: State, preamble: Preamble) -> Iterator[Notice]:
         scoped = (self._equipment.workspace.reload("scoped", name) for name in state.told.get("scoped", ()))
@@ -83,7 +88,9 @@ class Briefing:
                 yield Notice(section.kind, replaces + section.text, section.name, section.version)
         for kind in (*PREAMBLE_KINDS, "scoped"):
             for name, told in state.told.get(kind, {}).items():
-                if told and (kind, name) not in current and kind != "assignment":  # those leave only for room
+                if (
+                    told and (kind, name) not in current and kind != "assignment"
+                ):  # it still holds, out of view
                     yield Notice(kind, from_clew(f"No longer in force: {name}"), name)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ from clew.errors import ClewError
 from clew.hooks.hooks import Outcome
 from clew.loop.buffers import objection_to_change
 from clew.loop.gate import Answer, Refusal
-from clew.loop.repository import survey
+from clew.loop.repository import note_prior_deletions
 from clew.permissions.access import Access, EditsPath, ReadsPath, RunsCommand
 from clew.providers.variables import whole_number
 from clew.session.output import Output
@@ -42,6 +43,7 @@ class _Ready(Struct, frozen=True):
 
 
 _Step = tuple[ToolCall, _Ready | Output]
+"""A call as the model made it, and what will run, or else the result that says why nothing will."""
 
 
 class Batch:
@@ -50,9 +52,7 @@ class Batch:
         self._session, self._journal = loop.session, loop.session.journal
         self._budgets = loop.session.budgets
         self._left = self._budgets.batch
-        self._at_once = (
-            whole_number(self._loop.workspace.env, "CLAUDE_CODE_MAX_TOOL_USE_CONCURRENCY") or _AT_ONCE
-        )
+        self._at_once = whole_number(loop.workspace.env, "CLAUDE_CODE_MAX_TOOL_USE_CONCURRENCY") or _AT_ONCE
         self.results: list[tuple[ToolCall, ToolResult]] = []
         # These wait for the end of the batch, since nothing may come between a reply and its results.
         self.sections: dict[Section, Path | None] = {}
@@ -79,8 +79,7 @@ class Batch:
                     await self._run_together(readers)
                     readers, alone = [], True
                 if alone:
-                    self._survey_before(step)
-                    await self._run_together([(call, step)])
+                    await self._run_alone(call, step)
                 else:
                     readers.append((call, step))
                 if self.declined or any(outcome.stop is not None for outcome in self.hooked):
@@ -133,10 +132,10 @@ class Batch:
             return Output("Not started: a hook stopped the turn.", is_error=True)
         return ready if hooked.input is None else await self._prepare(replace(ready.call, input=hooked.input))
 
-    def _survey_before(self, step: _Ready | Output) -> None:
-        may_change = isinstance(step, _Ready) and isinstance(step.access, EditsPath | RunsCommand)
-        if may_change and self._journal.state.already_deleted is None:
-            self._journal.record(survey(self._loop.workspace, self._journal.state))
+    async def _run_alone(self, call: ToolCall, step: _Ready | Output) -> None:
+        if isinstance(step, _Ready) and isinstance(step.access, EditsPath | RunsCommand):
+            note_prior_deletions(self._loop.workspace, self._journal)
+        await self._run_together([(call, step)])
 
     async def _run_together(self, steps: Sequence[_Step]) -> None:
         if not steps:
@@ -160,37 +159,35 @@ class Batch:
         if isinstance(step, Output):
             return step
         access = step.access
-        stopped = [CommandRan(access.command, str(access.cwd))] if isinstance(access, RunsCommand) else []
-        self._journal.record(CallStarted(step.call.id, tuple(stopped)))
+        if_stopped = (CommandRan(access.command, str(access.cwd)),) if isinstance(access, RunsCommand) else ()
+        self._journal.record(CallStarted(step.call.id, if_stopped))
         context = replace(
             context, before_change=lambda file: self._journal.record(Changing(step.call.id, file))
         )
         if self._loop.attended:
-            context = watched(context, self._session)
+            context = with_live_output(context, self._session)
         began = time.monotonic()
         screen = partial(self._hooks.post_job_output, step.call, context, began)
+        may_be_hidden = partial(self._hooks.may_replace_output, step.call, context)
         try:
-            output = await step.tool.run(step.input, replace(context, screen=screen))
+            output = await step.tool.run(
+                step.input, replace(context, screen=screen, may_be_hidden=may_be_hidden)
+            )
         except Exception as error:
             output = _failure(error)
         if output.facts and isinstance(access, ReadsPath | EditsPath):
             self.sections |= dict.fromkeys(self._loop.workspace.scoped_instructions(access.path), access.path)
-        # The call has had its effect, so even an interrupt must leave a result.
-        kept = Output(_UNSCREENED, output.outcome, output.is_error, output.facts)
-        try:
-            output, hooked = await self._hooks.post_tool_use(
-                step.call, context, output, time.monotonic() - began
-            )
-            kept = output
+        return await self._after_call(step, context, output, time.monotonic() - began)
+
+    async def _after_call(self, step: _Ready, context: CallContext, output: Output, seconds: float) -> Output:
+        """Hooks, then diagnostics. The call has had its effect, so even an interrupt must leave a result."""
+        result = Output(_UNSCREENED, output.outcome, output.is_error, output.facts)
+        with suppress(asyncio.CancelledError):
+            result, hooked = await self._hooks.post_tool_use(step.call, context, output, seconds)
             self.hooked.append(hooked)
-            # After the hooks, which may have formatted the file.
-            return (
-                await self._loop.equipment.diagnostics.added_to(output, context)
-                if isinstance(access, EditsPath)
-                else output
-            )
-        except asyncio.CancelledError:
-            return kept
+            if isinstance(step.access, EditsPath):  # only now, as a hook may have formatted the file
+                result = await self._loop.equipment.diagnostics.added_to(result, context)
+        return result
 
     def _record(self, call: ToolCall, output: Output, share: int) -> None:
         result = self._session.add_result(call.id, output, share)
@@ -217,7 +214,7 @@ def call_context(loop: "Loop", budget: int = 0) -> CallContext:
     )
 
 
-def watched(context: CallContext, session: Session) -> CallContext:
+def with_live_output(context: CallContext, session: Session) -> CallContext:
     return replace(context, on_output=lambda text: session.journal.listener(Printing(context.call_id, text)))
 
 

@@ -26,7 +26,7 @@ def evidence_of(state: State, around: Surroundings) -> Evidence:
     return Evidence(state.ledger, around.git_changes, state.start, state.words, state.view, is_strict=True)
 
 
-def mark_of(loop: Loop, around: Surroundings, *more: str) -> str:
+def progress_mark(loop: Loop, around: Surroundings, *more: str) -> str:
     """A digest of where the work stands: the files' contents, the commit, the checks and the tasks."""
     state, workspace = loop.session.state, loop.workspace
     changed = {change.path: change.at for change in around.git_changes}

@@ -34,11 +34,11 @@ _WRAPPER = "value"
 _REMINDER = "A program reads your answer, and only through StructuredOutput. Call it now, with your answer."
 
 
-class Filled(Struct, frozen=True):
+class OutputValue(Struct, frozen=True):
     value: Any
 
 
-class Form(Tool[Filled]):
+class StructuredOutputTool(Tool[OutputValue]):
     name = "StructuredOutput"
     description = brief = (
         "Give your final answer, which a program will read. Finish the work first, then call this once, "
@@ -53,10 +53,9 @@ class Form(Tool[Filled]):
         # A tool's input is an object with plain fields, so any other shape goes inside one.
         self._is_wrapped = shown.get("type") != "object" or not is_portable(self.name, shown)
         self._shown = _wrapped(cleaned(schema)) if self._is_wrapped else shown
-        self.begin()
+        self.begin_turn()
 
-    def begin(self) -> None:
-        """A turn."""
+    def begin_turn(self) -> None:
         self.value: Any = None
         self._filled_by: str | None = None
         self._misses = 0
@@ -73,24 +72,25 @@ class Form(Tool[Filled]):
     def spec(self, *, small: bool = False) -> ToolSpec:
         return ToolSpec(self.name, self.description, self._shown)
 
-    def parse(self, arguments: Json) -> Filled:
+    def parse(self, arguments: Json) -> OutputValue:
         if self._is_wrapped and arguments.keys() != {_WRAPPER}:
             faults = [f"Give the answer as `{_WRAPPER}`, the only field."]
         else:
             value = arguments[_WRAPPER] if self._is_wrapped else arguments
             errors = list(self._validator.iter_errors(value))[:_NAMED_FAULTS]
-            if not (faults := [f"{error.json_path}: {one_line(error.message, 300)}" for error in errors]):
-                return Filled(value)
+            if not errors:
+                return OutputValue(value)
+            faults = [f"{error.json_path}: {one_line(error.message, 300)}" for error in errors]
         if ended := self._missed(f"The last was refused: {'; '.join(faults)}"):
             self._loop().concluded = ended
         raise ToolError(
             escape("\n".join(["It does not fit the schema. Correct it and call again.", *faults]))
         )
 
-    def access(self, call: Filled, context: CallContext) -> Access:
+    def access(self, call: OutputValue, context: CallContext) -> Access:
         return Harmless(alone=True)
 
-    async def run(self, call: Filled, context: CallContext) -> Output:
+    async def run(self, call: OutputValue, context: CallContext) -> Output:
         self.value, self._filled_by = call.value, context.call_id
         self._loop().concluded = TurnEnded("completed")
         return Output("The answer is accepted.")
@@ -121,7 +121,7 @@ def _validator_for(schema: Json) -> Any:
 
 
 def _follow_references(resource: Resource[Any], resolver: Any) -> None:
-    """Now, since a broken one would otherwise show only when the work is done."""
+    """Checks each `$ref` at the start. A broken one would otherwise show only when the work is done."""
     if isinstance(resource.contents, dict) and (reference := resource.contents.get("$ref")):
         try:
             resolver.lookup(reference)

@@ -56,7 +56,7 @@ class Gate:
         self._ask = ask
         self.allowed_this_turn: tuple[str, ...] = ()
         self.denied_this_turn: tuple[str, ...] = ()
-        """A skill's rules, like those above, last until the user's next message."""
+        """Both are skills' rules, and last until the user's next message."""
 
     @property
     def policy(self) -> Policy:
@@ -99,7 +99,7 @@ class Gate:
         return decision
 
     async def settle(self, call: ToolCall, decision: Decision) -> Refusal | ToolCall:
-        """The call that may run, which the user may have changed."""
+        """Acts on the decision, asking if need be. The user may change the call that is returned."""
         if decision.verdict == "allow":
             return call
         if decision.verdict == "deny":
@@ -131,7 +131,10 @@ class Gate:
         return isinstance(access, Harmless) or self.only_reads(call, access)
 
     def _is_unguarded(self, call: ToolCall, access: Access) -> bool:
-        """A skill, a server or another hook can open a way that was closed when the run began."""
+        """Whether it could change something, with no one to ask, while a guard hook waits for trust.
+
+        Such a run does not start, but a skill, a server or another hook can allow a call later.
+        """
         if self._ask or not (self._equipment.workspace.withholds_guard or self._role.withholds_guard):
             return False
         return not (isinstance(access, Harmless) or self.only_reads(call, access))

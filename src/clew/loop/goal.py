@@ -8,18 +8,19 @@ from clew.engine.events import TurnEnded
 from clew.engine.progress import Note
 from clew.engine.state import State
 from clew.engine.unattended import Goal, GoalJudged, GoalSet, Idleness, spending, spent_since
-from clew.loop.evidence import evidence_of, mark_of
+from clew.loop.evidence import evidence_of, progress_mark
 from clew.loop.judge import judge
 from clew.loop.loop import Loop
 from clew.loop.repository import repository_state
 from clew.tools import tasks
+from clew.tools.lines import counted
 
 _MOST_WITHOUT_CALLS = 3
 _MOST_WITHOUT_CHANGE = 6  # more, since finding a cause can take several rounds of reading
 _MOST_UNJUDGED = 3
 _MOST_OBJECTIONS = 5
 _STANDS = "The goal stands: --continue or a message goes on with it, and /goal clear ends it."
-_STANDINGS = {
+_VERDICT_WORDS = {
     "met": "met",
     "not_yet": "not yet met",
     "unjudged": "not judged",
@@ -30,14 +31,16 @@ _STANDINGS = {
 
 def set_goal(loop: Loop, condition: str) -> None:
     state = loop.session.state
-    mark = mark_of(loop, repository_state(loop.workspace, state))
+    mark = progress_mark(loop, repository_state(loop.workspace, state))
     loop.session.journal.record(GoalSet(condition, state.bill.total, mark))
-    loop.briefing.between_steps(edited=True)
+    loop.briefing.between_steps(force=True)
 
 
 def standing(goal: Goal) -> str:
-    rounds = f"{goal.rounds} round{'s' * (goal.rounds != 1)}"
-    return f"Goal {_STANDINGS[goal.verdict]} after {rounds}, {spending(goal.spent)}. {goal.reason}".strip()
+    rounds = counted(goal.rounds, "round")
+    return (
+        f"Goal {_VERDICT_WORDS[goal.verdict]} after {rounds}, {spending(goal.spent)}. {goal.reason}".strip()
+    )
 
 
 def up_to_date(goal: Goal, state: State) -> Goal:
@@ -74,13 +77,13 @@ async def _judged(loop: Loop, goal: Goal) -> Goal:
     objections = [*unmet_checks(goal.condition, evidence), *marked(session.state.answer, evidence)[1]]
     objections = objections[:_MOST_OBJECTIONS]
     has_called = session.state.called_at > max(goal.id, goal.judged_at)
-    idle = goal.idle.after(mark_of(loop, around))
+    idle = goal.idle.after(progress_mark(loop, around))
 
     verdict, reason = await judge(loop, goal, around, objections)
     if objections and verdict != "impossible":
-        # With these, it is known to be unmet even if there is no judge.
-        reason = f"{reason if verdict == 'not_yet' else ''} The log is against it: {'; '.join(objections)}."
-        verdict = "not_yet"
+        # The log shows that it is unmet, whatever the judge said, and even if it failed.
+        judges_reason = reason if verdict == "not_yet" else ""
+        verdict, reason = "not_yet", f"{judges_reason} The log is against it: {'; '.join(objections)}."
     return replace(
         up_to_date(goal, session.state),
         rounds=goal.rounds + 1,
@@ -101,7 +104,7 @@ def _unless_stalled(goal: Goal) -> Goal:
     cause = next((cause for cause, holds in causes.items() if holds), None)
     if not cause or goal.verdict in ("met", "impossible"):
         return goal
-    # Whoever starts it again is given the same patience.
+    # The counts start again, for whoever goes on with it.
     patient = replace(goal, idle=Idleness(goal.idle.marks), without_calls=0, unjudged=0)
     return replace(patient, verdict="stalled", reason=f"{cause} {goal.reason}")
 

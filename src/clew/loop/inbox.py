@@ -24,7 +24,7 @@ async def add_message(
     queued: int = 0,
     literal: bool = False,
 ) -> None:
-    """The user's message, with the files that it names and a pointer to what has left the view."""
+    """Adds the user's message, the files that it names, and a pointer to related history out of view."""
     session = loop.session
     where = pointer(session.journal.path, session.state, text)
     session.add_user_message(text, piped, asked=asked, queued=queued)
@@ -37,8 +37,8 @@ async def add_message(
         session.add_notice(Notice("pointer", from_clew(where)))
 
 
-async def hear_queued(loop: "Loop") -> bool:
-    """What the user said during the step. False if there was nothing, or hooks refused it all."""
+async def deliver_queued(loop: "Loop") -> bool:
+    """Adds what the user said during the step. False if there was nothing, or hooks refused it all."""
     journal, heard = loop.session.journal, False
     while journal.state.queued:
         queued = journal.state.queued[0]

@@ -8,10 +8,10 @@ from clew.engine.quoting import one_line
 from clew.errors import ClewError
 from clew.hooks.hooks import Outcome
 from clew.loop import skills
-from clew.loop.calls import call_context, watched
-from clew.loop.inbox import add_message, hear_queued, why_blocked
+from clew.loop.calls import call_context, with_live_output
+from clew.loop.inbox import add_message, deliver_queued, why_blocked
 from clew.loop.loop import Loop
-from clew.loop.repository import survey
+from clew.loop.repository import note_prior_deletions
 from clew.tools.base import ToolError
 
 if TYPE_CHECKING:
@@ -26,12 +26,13 @@ class Intake:
         self._begun = False
 
     async def prepare(self) -> Preamble:
-        """Closes what a kill left open, and fits the view to the model. Gives the preamble, read afresh."""
+        """Closes what a kill left open, and fits the view to the model. Returns the preamble, read afresh."""
         loop, session = self.loop, self.loop.session
         session.abandon_calls()
         if session.state.is_working:
             session.journal.record(TurnEnded("interrupted"))
         loop.ladder.take_edit()
+        loop.models.end_turn()  # a skill's model, if its message never began a turn
         preamble = await loop.fit()
         loop.background.report_lost()
         return preamble
@@ -42,6 +43,7 @@ class Intake:
         preamble = await self._open()
         loop.session.journal.record(Woke(cause))
         loop.briefing.at_turn(preamble)
+        await skills.preload(loop)
         for notice in notices:
             loop.session.add_notice(notice)
 
@@ -72,10 +74,11 @@ class Intake:
         loop = self.loop
         await self._open()
         call, bash = await loop.toolbox.resolve(ToolCall("", "Bash", {"command": command}))
-        if loop.session.state.already_deleted is None:
-            loop.session.journal.record(survey(loop.workspace, loop.session.state))
+        note_prior_deletions(loop.workspace, loop.session.journal)
         try:
-            output = await bash.run(bash.parse(call.input), watched(call_context(loop), loop.session))
+            output = await bash.run(
+                bash.parse(call.input), with_live_output(call_context(loop), loop.session)
+            )
         except ToolError as error:
             raise ClewError(str(error)) from error
         opening = f"The user ran this themselves: `{one_line(command, 2_000)}`. {output.outcome}. It printed:"
@@ -83,7 +86,7 @@ class Intake:
         printed = notice.text.partition("\n")[2].removesuffix("</notice>")
         return "\n".join(filter(None, [printed, output.outcome if output.is_error else ""]))
 
-    async def hear(
+    async def receive(
         self,
         text: str,
         piped: str,
@@ -96,36 +99,37 @@ class Intake:
         """Adds the user's message, and after it whatever the model should know as it reads that.
 
         `command` is the name and arguments of the skill or MCP prompt that the message invokes.
-        `again`: it is a loop's prompt, whose copies would crowd out the user's other words.
+        `again` is for a later run of /loop. Its prompt is not added, as copies would crowd out other words.
         """
         loop, session = self.loop, self.loop.session
         preamble = await self._open()
         loop.gate.allowed_this_turn = loop.gate.denied_this_turn = ()
-        await hear_queued(loop)  # what an interrupt or a kill left waiting was said first
-        hooked = [_passed(await loop.hooks.user_prompt_submit(f"{text}\n{piped}" if piped else text))]
+        await deliver_queued(loop)  # what an interrupt or a kill left waiting was said first
+        hooked = [_unless_blocked(await loop.hooks.user_prompt_submit(f"{text}\n{piped}" if piped else text))]
         attached: list[Section] = [] if literal else await loop.toolbox.mentioned(text)
         forked = None
         if command:
-            hooked.append(_passed(await loop.hooks.user_prompt_expansion(*command, text)))
+            hooked.append(_unless_blocked(await loop.hooks.user_prompt_expansion(*command, text)))
             if command[0].startswith("mcp__"):
                 attached.append(await loop.toolbox.prompt(*command))
             elif loop.equipment.forks(command[0]):
-                forked = await skills.invoked(loop, *command, by_user=True)
+                forked = await skills.expand(loop, *command, by_user=True)
             else:
-                attached.append(await skills.loaded(loop, *command, by_user=True))
+                attached.append(await skills.load(loop, *command, by_user=True))
         if again:
             session.journal.record(Woke("loop"))
         else:
             await add_message(loop, text, piped, given, literal=literal)
         loop.briefing.at_turn(preamble)
+        await skills.preload(loop)
         for section in attached:
             session.add_notice(section.as_notice())
         loop.briefing.from_hooks(*hooked)
         if forked:
-            await loop.equipment.crew().run_typed_skill(forked, piped)
+            await loop.subagents.run_typed_skill(forked, piped)
 
 
-def _passed(outcome: Outcome) -> Outcome:
+def _unless_blocked(outcome: Outcome) -> Outcome:
     if blocked := why_blocked(outcome):
         raise ClewError(blocked)
     return outcome

@@ -1,4 +1,4 @@
-"""Asks a small model whether a goal is met. Whatever is not plainly a verdict is none."""
+"""Asks a small model whether a goal is met. A reply that is not plainly a verdict counts as none."""
 
 import re
 
@@ -25,6 +25,7 @@ NOT YET: what is still to be done or shown
 IMPOSSIBLE: why no more work could meet it, or the limit that the goal sets and that has been reached"""
 _EXHIBIT_TAGS = r"(?i)<(?=\s*/?\s*(?:goal|answer|ledger|outputs|objections)\b)"
 _VERDICT = r"(?i)[\s*#`]*(?:verdict[\s*:]+)?(met|not[ _]yet|not[ _]met|impossible)\** *(?:[:.\n—-]|$)"
+_VERDICTS: dict[str, Verdict] = {"met": "met", "impossible": "impossible"}
 _DENIAL = r"(?i)(false|not yet|not met)\b|no\s*([^\w\s]|$)"  # as in "Met: no."
 _SECOND_VERDICT = r"(?m)^\W*(MET|NOT YET|IMPOSSIBLE)\b"
 _SHARE = 4_000  # tokens, for each of the answer, the ledger and the outputs
@@ -46,16 +47,22 @@ async def judge(loop: Loop, goal: Goal, around: Surroundings, objections: list[s
         f"<{tag}>\n{re.sub(_EXHIBIT_TAGS, '&lt;', text)}\n</{tag}>" for tag, text in exhibits.items() if text
     )
     try:
-        said = await loop.asides.ask(_QUESTION.format(round=goal.rounds + 1, exhibits=quoted), purpose="goal")
+        said = await loop.side_questions.ask(
+            _QUESTION.format(round=goal.rounds + 1, exhibits=quoted), purpose="goal"
+        )
     except ProviderError as error:
         return "unjudged", f"The judge failed: {error}"
+    return _verdict_in(said) or ("unjudged", f"The judge gave no verdict: {one_line(said, 100)!r}")
+
+
+def _verdict_in(said: str) -> tuple[Verdict, str] | None:
     found = re.match(_VERDICT, said)
-    word, reason = (found[1].lower(), said[found.end() :].lstrip("* \n")) if found else ("", "")
-    is_denied = not word.startswith("not") and re.match(_DENIAL, reason)
-    # A small model may copy out all three lines.
-    if not word or is_denied or len({*re.findall(_SECOND_VERDICT, said)}) > 1:
-        return "unjudged", f"The judge gave no verdict: {one_line(said, 100)!r}"
-    verdict: Verdict = "met" if word == "met" else "impossible" if word == "impossible" else "not_yet"
+    if not found or len(set(re.findall(_SECOND_VERDICT, said))) > 1:  # a small model may copy all three lines
+        return None
+    verdict = _VERDICTS.get(found[1].lower(), "not_yet")
+    reason = said[found.end() :].lstrip("* \n")
+    if verdict != "not_yet" and re.match(_DENIAL, reason):
+        return None
     return verdict, one_line(reason, _REASON_LENGTH) or "The judge gave no reason."
 
 

@@ -1,13 +1,16 @@
-"""One conversation's moving parts, fitted to its model. `turn.py` has the steps that they take."""
+"""The parts of one conversation, the main one or a subagent's. `turn.py` has the step that uses them."""
 
 import asyncio
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from clew.engine.events import ModelSet, Preamble, TurnEnded
 from clew.errors import ClewError
-from clew.loop.asides import Asides
+from clew.hooks.hooks import Hooks
+from clew.loop.asides import SideQuestions
 from clew.loop.background import Background
 from clew.loop.briefing import Briefing
 from clew.loop.equipment import Equipment
@@ -16,14 +19,15 @@ from clew.loop.gate import Ask, Gate
 from clew.loop.host import CompactionHost
 from clew.loop.menus import Choose
 from clew.loop.models import Models
-from clew.loop.refusals import give_up_model
 from clew.loop.turn import Turn
-from clew.providers.errors import (
-    ProviderError,
-)
+from clew.providers.errors import ProviderError
 from clew.providers.model import Model
 from clew.session.ladder import Ladder
 from clew.session.session import Session
+from clew.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from clew.loop.subagents.crew import Subagents
 
 _SERVER_DELAY = 0.05  # seconds: by then the first request is out, and loading MCP cannot hold it up
 
@@ -43,16 +47,21 @@ class Loop:
         journal = session.journal
         self.session, self.models, self.equipment = session, models, equipment
         self.ask, self.choose, self.attended = ask, choose, attended
-        self.workspace, self.toolbox, self.jobs = equipment.workspace, equipment.toolbox, session.jobs
-        self.asides = Asides(models, journal)
-        self.hooks = equipment.hooks(journal, self.asides.ask)
-        self.gate = Gate(equipment, journal, self.hooks, ask)
-        self.briefing = Briefing(session, equipment, self.hooks)
+        self.workspace, self.jobs = equipment.workspace, session.jobs
+        self.toolbox: Toolbox = equipment.toolbox
+        self.side_questions = SideQuestions(models, journal)
+        self.hooks: Hooks = Hooks(self.workspace, journal, self.side_questions.ask)
+        equipment.role.attach(self.hooks)
+        self.gate: Gate = Gate(equipment, journal, self.hooks, ask)
+        self.briefing: Briefing = Briefing(session, equipment, self.hooks)
         self.background = Background(session, attended=attended)
         self.ladder = Ladder(
             session, equipment.sources, CompactionHost(models, journal, self.hooks, self.briefing)
         )
         self._fitted: ModelSet | None = None
+        parent = equipment.role.parent
+        self.lineage: tuple[Loop, ...] = (self, *parent.lineage) if parent else (self,)
+        """This loop, its parent, and so on up to the main conversation."""
         self.first_mode = session.state.mode
         self.concluded: TurnEnded | None = None
         """Set by a tool after which the model is not to be asked again."""
@@ -61,8 +70,18 @@ class Loop:
     def model(self) -> Model:
         return self.models.current
 
+    @property
+    def main(self) -> "Loop":
+        return self.lineage[-1]
+
+    @cached_property
+    def subagents(self) -> "Subagents":
+        from clew.loop.subagents.crew import Subagents
+
+        return Subagents(self)
+
     async def fit(self) -> Preamble:
-        """Fits the view to the model that is now wanted. Gives the preamble, read afresh."""
+        """Adapts the tools and the view to the model now wanted. Returns the preamble, read afresh."""
         session, equipment = self.session, self.equipment
         choice, before = await self.models.settle(session.state.mode), session.state.model
         if choice != self._fitted:
@@ -78,11 +97,17 @@ class Loop:
         self.ladder.prepare(preamble, model_changed=before is not None and before.model != choice.model)
         return preamble
 
+    def reload_controls(self) -> None:
+        """Takes in the settings on compaction, for the current model."""
+        capacity = self.model.capacity
+        self.equipment.controls = self.workspace.controls(capacity.model)
+        self.session.refit(capacity, self.equipment.controls)
+
     async def fit_if_model_changed(self) -> None:
         if await self.models.settle(self.session.state.mode) != self._fitted:
             await self.fit()
 
-    async def turn(self, max_steps: int | None) -> TurnEnded:
+    async def turn(self, max_steps: int | None = None) -> TurnEnded:
         """Works on what was just added. However it ends, the session can go on."""
         servers = asyncio.get_running_loop().call_later(_SERVER_DELAY, self.toolbox.start)
         try:
@@ -93,14 +118,21 @@ class Loop:
         except ClewError as error:
             ended = TurnEnded(ending_for(error), str(error))
             if isinstance(error, ProviderError):
-                if give_up_model(self.models, self.session.journal, error):
-                    with suppress(ClewError):  # the turn's own failure is the one to report
-                        await self.fit()
-                await self.hooks.stop_failure(failure_kind(error.status), str(error))
+                await self._after_failure(error)
         finally:
             servers.cancel()
+            followed_skill = self.models.follows_skill
             self.models.end_turn()
-        return self.session.journal.record(ended)
+        ended = self.session.journal.record(ended)
+        if followed_skill and self.attended:  # the screen and the next command must have the session's model
+            await self.fit()
+        return ended
+
+    async def _after_failure(self, error: ProviderError) -> None:
+        if self.models.give_up_unproven(self.session.journal, error):
+            with suppress(ClewError):  # the turn's own failure is the one to report
+                await self.fit()
+        await self.hooks.stop_failure(failure_kind(error.status), str(error))
 
     async def close(self, reason: str) -> None:
         await self.background.close()

@@ -85,13 +85,11 @@ def _fixed(state: State, equipment: Equipment, budgets: Budgets) -> Iterator[Ite
     count = state.meter.count
     loaded = {(kind, name) for kind, name, _ in itemise(state)}
     lists_skills = any(kind == "skills" for kind, _ in loaded)
-    others = [
-        Item(kind, name, count(text))
-        if text and lists_skills and kind != "memory"
-        else Item(kind, name, 0, when)
-        for kind, name, text, when in equipment.workspace.inventory(budgets.window)
-        if (kind, name) not in loaded
-    ]
+    others = []
+    for kind, name, text, when in equipment.workspace.inventory(budgets.window):
+        if (kind, name) not in loaded:
+            is_listed = text and lists_skills and kind != "memory"
+            others.append(Item(kind, name, count(text)) if is_listed else Item(kind, name, 0, when))
     listed = sum(item.tokens for item in others if item.kind in ("skill", "command"))
     for kind, name, tokens in itemise(state):
         if kind == "skills":
@@ -151,10 +149,10 @@ def _suggestion(items: list[Item]) -> str:
         *(item for item in items if item.kind in _REMEDIES),
     ]
     largest = max(choices, key=lambda item: item.tokens)
+    if largest.tokens < _WORTH_SAYING:
+        return "There is little to save yet."
     opening = (
         f"Start-up content takes {'most' if messages else 'all'} of the view, so compacting would not help."
     )
-    if largest.tokens < _WORTH_SAYING:
-        return f"{opening} It is already small."
     saving = f"The largest saving is in {largest.name} ({largest.tokens:,} tokens)."
     return f"{opening} {saving} {_REMEDIES[largest.kind]}"

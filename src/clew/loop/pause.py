@@ -21,7 +21,7 @@ _LEAST_TO_OFFER = 100_000
 _LAST_MOMENT = cache.HOUR - 30  # the request must still reach the provider
 
 
-class Pause:
+class IdleCompaction:
     """Make it when the session is opened, before any request."""
 
     def __init__(self, loop: Loop, clock: schedule.Clock) -> None:
@@ -29,13 +29,16 @@ class Pause:
         self._tried = 0
         """The reply after which an idle compaction was begun. It is never begun twice."""
         self._due = 0
+        """The reply after which one has fallen due."""
         self._is_back = asyncio.Event()
         self._cold_for = self._time_gone_cold()
+        """Seconds since its last use, for a large session whose cache has expired. Zero once asked about."""
 
     @property
     def has_work(self) -> bool:
         latest = cache.last_request(self._loop.session.state)
-        return bool(self._cold_for or (latest and self._tried != latest[0].id == self._due))
+        is_due = latest and latest[0].id == self._due and self._due != self._tried
+        return bool(self._cold_for or is_due)
 
     async def until_work(self) -> None:
         """It may be cancelled at any time."""
@@ -49,7 +52,7 @@ class Pause:
         await asyncio.Future()
 
     async def work(self) -> str:
-        """What is left to tell the user."""
+        """Returns what is left to tell the user."""
         if not self._cold_for:
             await self._compact_while_idle()
         elif await self.wants_summary() and not await self._loop.ladder.compact("", needs_summary=True):
@@ -62,13 +65,14 @@ class Pause:
 
     async def wants_summary(self) -> bool:
         """Asks once, if a large session was resumed after its cache had expired."""
-        loop, (away, self._cold_for) = self._loop, (self._cold_for, 0.0)
+        loop, away = self._loop, self._cold_for
+        self._cold_for = 0.0
         if not (away and loop.choose and self._is_large(_LEAST_TO_OFFER)):
             return False
         state = loop.session.state
         size, life = state.meter.size, cache.life(state)
-        usage = Usage(cache_write=size, cache_write_1h=size * (life == cache.HOUR)) if life else Usage(size)
-        cost = loop.model.cost(usage)
+        written = Usage(cache_write=size, cache_write_1h=size if life == cache.HOUR else 0)
+        cost = loop.model.cost(written if life else Usage(size))
         price = "The model's price is unknown." if cost is None else f"That costs about {dollars(cost)}."
         options = (
             Option("Go on from a summary", "Reads it all once, and every later request is smaller"),
@@ -111,7 +115,7 @@ class Pause:
         return None if state.unanswered else (reply.id, asked)
 
     def _is_in_time(self) -> bool:
-        """Not so on a laptop that has slept."""
+        """Whether the cache is still warm, as it may not be on a laptop that has slept."""
         warm = self._warm()
         return warm is not None and self._clock.now() < warm[1] + _LAST_MOMENT
 

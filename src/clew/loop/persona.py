@@ -4,59 +4,48 @@ from pathlib import Path
 
 from clew.engine.events import ToolCall
 from clew.errors import ClewError
-from clew.hooks.hooks import Hooks
-from clew.loop.allowance import Allowance
+from clew.loop.allowance import ToolList, inline_servers, server_rules
 from clew.loop.role import Role
 from clew.loop.subagents.kinds import kinds
 from clew.permissions.access import Access
 from clew.workspace.workspace import Workspace
 
 
-class Persona(Role):
+class MainAgentRole(Role):
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace)
         known = {each.name: each for each in kinds(workspace).values() if not each.forks}
         if name not in known:
             raise ClewError(f"There is no agent named {name}. Choose from: {', '.join(known)}.")
-        self._kind = kind = known[name]
-        self.prompt, self.denied = kind.prompt, kind.disallowed_tools
-        self.read_only, self.withholds_guard = kind.read_only, kind.withholds_guard
-
-        inline = (each for each in kind.mcp_servers if isinstance(each, dict))
-        entries = {name: entry for each in inline for name, entry in each.items()}
-        self.servers = [*workspace.scopes.agent_servers(entries, kind.path), *workspace.scopes.servers()]
-        self._allowance = None
-        if kind.tools is not None:
-            from clew.tools.mcp.listing import plain_name
-
-            named = [*entries, *(each for each in kind.mcp_servers if isinstance(each, str))]
-            rules = [*kind.tools, *(f"mcp__{plain_name(server)}" for server in named)]
-            self._allowance = Allowance(rules, name, workspace)
+        self.definition = definition = known[name]
+        self.denied, self.read_only = definition.disallowed_tools, definition.read_only
+        self.withholds_guard = definition.withholds_guard
+        own_servers = workspace.scopes.agent_servers(inline_servers(definition), definition.path)
+        self.servers = [*own_servers, *workspace.scopes.servers()]
+        self._tool_list = None
+        if definition.tools is not None:
+            self._tool_list = ToolList([*definition.tools, *server_rules(definition)], name, workspace)
 
         unused = {
-            "skills": kind.skills,
-            "memory": kind.memory,
-            "maxTurns": kind.max_turns,
-            "isolation": kind.isolation,
-            "initialPrompt": kind.initial_prompt,
-            "omitClaudeMd": kind.omit_claude_md and not kind.read_only,
-            "permissionMode: bypassPermissions": kind.permission_mode == "bypassPermissions",
+            "memory": definition.memory,
+            "isolation": definition.isolation,
+            "omitClaudeMd": definition.omit_claude_md and not definition.read_only,
+            "permissionMode: bypassPermissions": definition.permission_mode == "bypassPermissions",
         }
         if keys := [key for key, value in unused.items() if value]:
-            workspace.findings.warn(kind.path, f"not supported with --agent, so ignored: {', '.join(keys)}")
+            workspace.findings.warn(
+                definition.path, f"not supported with --agent, so ignored: {', '.join(keys)}"
+            )
 
     def offers(self, tool: str) -> bool:
-        return not self._allowance or self._allowance.grants(tool)
+        return not self._tool_list or self._tool_list.grants(tool)
 
     def objection(self, call: ToolCall, access: Access) -> str | None:
-        return self._allowance.objection(call, access) if self._allowance else None
+        return self._tool_list.objection(call, access) if self._tool_list else None
 
     @property
     def withholds(self) -> bool:
-        return bool(self._allowance)
+        return bool(self._tool_list)
 
     def may_read(self, path: Path) -> bool:
-        return not self._allowance or self._allowance.limits.may_read(path)
-
-    def attach(self, hooks: Hooks) -> None:
-        hooks.adopt(self._kind.hooks)
+        return not self._tool_list or self._tool_list.limits.may_read(path)

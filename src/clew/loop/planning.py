@@ -28,7 +28,7 @@ _PLAN_MODE = (
     "you may edit: the approach, the files to change, and how to verify the work. It must make sense without "
     "this conversation. Then call ExitPlanMode, with no input, to put it to the user."
 )
-_WAYS_ON = {
+_MODES_AFTER_APPROVAL = {
     "default": Option("Yes, and ask before each edit"),
     "acceptEdits": Option("Yes, and accept edits"),
     "dontAsk": Option("Yes, and go back to dontAsk mode"),
@@ -115,7 +115,7 @@ class EnterPlanModeTool(AskingTool[NoInput]):
     input_type = NoInput
 
     async def run(self, call: NoInput, context: CallContext) -> Output:
-        self._require_leave_to_ask()
+        self._require_asking_allowed()
         journal = self._loop().session.journal
         if journal.state.mode != "plan":
             journal.record(ModeSet("plan"))
@@ -154,10 +154,12 @@ class ExitPlanModeTool(AskingTool[ExitInput]):
             return Output("No one is here to approve the plan, so it is your answer. Plan mode stays on.")
 
         # Skipping permissions is offered only where this run began with it.
-        modes = [mode for mode in _WAYS_ON if mode in ("default", "acceptEdits", loop.first_mode)]
-        options = tuple(_WAYS_ON[mode] for mode in modes)
+        modes = [
+            mode for mode in _MODES_AFTER_APPROVAL if mode in ("default", "acceptEdits", loop.first_mode)
+        ]
+        options = tuple(_MODES_AFTER_APPROVAL[mode] for mode in modes)
         asking = ToolCall(context.call_id, self.name, {"planFilePath": str(path)})
-        picked = await self._put(Menu(_QUESTION, options, plan, other="No, change the plan", call=asking))
+        picked = await self._show(Menu(_QUESTION, options, plan, other="No, change the plan", call=asking))
         if picked.text.strip():
             told = await self._answer(_QUESTION, "", picked.text)
             sent_back = "The plan is not approved, and plan mode stays on. The user's reply follows."

@@ -1,4 +1,4 @@
-"""What a run has spent. Every model is asked through a meter, so one cap binds them all."""
+"""What a run has spent. Every model is wrapped in a meter, so one cap covers them all."""
 
 import time
 

@@ -14,11 +14,12 @@ from clew.engine.quoting import escape, from_clew
 from clew.engine.unattended import LoopEnded, LoopEnding, LoopFired, LoopRan, Repeat, spending, spent_since
 from clew.engine.words import Said
 from clew.errors import ClewError
-from clew.loop.evidence import mark_of
+from clew.loop.evidence import progress_mark
 from clew.loop.intake import Intake
 from clew.loop.repeats import gist
 from clew.loop.repository import repository_state
 from clew.loop.schedule import Clock
+from clew.tools.lines import counted
 from clew.workspace.workspace import Workspace
 
 UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
@@ -26,10 +27,12 @@ SHORTEST = UNITS["m"]
 LIFETIME = 7 * UNITS["d"]
 
 _USUAL, _LONGEST_CHOSEN = 10 * UNITS["m"], UNITS["h"]
-# A poll sees the same thing until the moment that it was set for, so neither limit is enough alone.
+# Both must be passed: a quick poll sees the same thing many times, and a slow one for a long time.
 _MOST_IDLE_RUNS, _LONGEST_IDLE = 12, 2 * UNITS["h"]
 _MOST_FAILURES = 3
-_NEXT_RUN = r"(?i)[\W_]*next run[\W_]+(?:(never)|(?:in )?(\d{1,6}) ?([smhd])[a-z]*)[\W_]*"
+_NEXT_RUN = (
+    r"(?i)[\W_]*next run[\W_]+(?:(?P<never>never)|(?:in )?(?P<count>\d{1,6}) ?(?P<unit>[smhd])[a-z]*)[\W_]*"
+)
 _ONCE = (
     "This is run {run} of a prompt that the user has set to repeat. Do it once, now: Clew does the waiting."
 )
@@ -42,7 +45,7 @@ def span(seconds: int) -> str:
 
 
 def standing(repeat: Repeat) -> str:
-    return f"{repeat.runs} run{'s' * (repeat.runs != 1)}, {spending(repeat.spent)}"
+    return f"{counted(repeat.runs, 'run')}, {spending(repeat.spent)}"
 
 
 def next_run(repeat: Repeat) -> str:
@@ -57,7 +60,7 @@ def prompt_file(workspace: Workspace) -> tuple[Path, str]:
     return found
 
 
-class Firing:
+class RepeatRun:
     """Use it with `with`. However the run ends, the next is put off, so that no failure can spin."""
 
     def __init__(self, intake: Intake, repeat: Repeat, clock: Clock) -> None:
@@ -68,7 +71,7 @@ class Firing:
         self._text = ""
 
     def if_expired(self) -> str | None:
-        """For one whose time ran out while no process had the session."""
+        """Ends a loop whose time ran out while the session was closed, and returns what to tell the user."""
         if not (self._repeat.expires and self._began > self._repeat.expires):
             return None
         return self._end(self._repeat, "expired", f"{span(LIFETIME)} is the most")
@@ -95,12 +98,12 @@ class Firing:
     async def begin(self, skill: tuple[str, str] | None) -> None:
         intake, loop, repeat = self._intake, self._intake.loop, self._repeat
         task = Said(repeat.id, repeat.prompt).render() if repeat.prompt else self._from_file()
-        await intake.hear(repeat.prompt or "/loop", "", skill, again=repeat.runs > 0)
+        await intake.receive(repeat.prompt or "/loop", "", skill, again=repeat.runs > 0)
         run = repeat.runs + 1
         guidance = " ".join([_ONCE.format(run=run), *([] if repeat.interval else [_CHOOSE]), _MAY_END])
         name = f"run {run} of the loop {repeat.address}"
         self._journal.record(LoopFired(Section("goal", name, f"{from_clew(guidance)}\n{task}")))
-        loop.briefing.between_steps(edited=True)
+        loop.briefing.between_steps(force=True)
 
     def ended(self, ending: Ending, text: str) -> None:
         self._ending, self._text = ending, text
@@ -114,7 +117,7 @@ class Firing:
 
     @property
     def _choice(self) -> re.Match[str] | None:
-        """Only the last line counts, so that a quotation chooses nothing."""
+        """The answer's `Next run:` line. Only the last line counts, so that a quotation chooses nothing."""
         last = self._text.rstrip().rpartition("\n")[2]
         return re.fullmatch(_NEXT_RUN, last) if self._ending == "completed" else None
 
@@ -124,11 +127,12 @@ class Firing:
         seen = [
             gist(one) for one in state.view if isinstance(one, ToolResult) and one.id >= self._first_event
         ]
-        idle = repeat.idle.after(mark_of(loop, repository_state(loop.workspace, state), *seen))
+        idle = repeat.idle.after(progress_mark(loop, repository_state(loop.workspace, state), *seen))
         if repeat.interval:
             due = now + repeat.interval - (now - self._began) % repeat.interval
-        elif (choice := self._choice) and choice[2]:
-            due = now + min(max(int(choice[2]) * UNITS[choice[3].lower()], SHORTEST), _LONGEST_CHOSEN)
+        elif (choice := self._choice) and choice["count"]:
+            seconds = int(choice["count"]) * UNITS[choice["unit"].lower()]
+            due = now + min(max(seconds, SHORTEST), _LONGEST_CHOSEN)
         else:
             due = now + _USUAL
         return replace(
@@ -143,7 +147,7 @@ class Firing:
         )
 
     def _why_end(self, repeat: Repeat) -> tuple[LoopEnding, str] | None:
-        if (choice := self._choice) and choice[1]:
+        if (choice := self._choice) and choice["never"]:
             return "finished", "the agent says that no more runs are needed"
         if repeat.failures >= _MOST_FAILURES:
             return "failed", f"the last {repeat.failures} runs ended badly"

@@ -7,6 +7,7 @@ from pathlib import Path
 from clew.engine.events import Surveyed
 from clew.engine.state import State
 from clew.engine.surroundings import DRIFTED, GitChange, Surroundings
+from clew.session.journal import Journal
 from clew.system import git
 from clew.tools.read import digest_of
 from clew.workspace.workspace import Workspace
@@ -15,10 +16,11 @@ _CLOCK_SLACK = 0.02  # a file's time comes from a coarser clock than an event's
 _COMPARED_FILES = 200
 
 
-def survey(workspace: Workspace, state: State) -> Surveyed:
-    return Surveyed(
-        tuple(str(change.path) for change in _in_git(workspace, state) if change.status == "deleted")
-    )
+def note_prior_deletions(workspace: Workspace, journal: Journal) -> None:
+    """Before the session's first change. A deleted file has no time by which to tell whose doing it was."""
+    if journal.state.already_deleted is None:
+        changes = _in_git(workspace, journal.state)
+        journal.record(Surveyed(tuple(str(change.path) for change in changes if change.status == "deleted")))
 
 
 def repository_state(workspace: Workspace, state: State) -> Surroundings:

@@ -100,7 +100,7 @@ class Rewind:
         return Restored(event.address, event.files, left, remarks)
 
     async def summarise(self, focus: str, *, later: bool) -> bool:
-        """The part from the moment on, or else the part before it. False if there was nothing to gain."""
+        """Compacts all from the moment on if `later`, or else all before it. False if nothing is gained."""
         session, moment = self._loop.session, self.moment
         view = session.state.view
         at = position_of(moment.id, view)
@@ -126,7 +126,7 @@ class Rewind:
             raise UnrestorableError("it belongs to the session that this one was copied from")
 
     def _then(self) -> State:
-        """With the very view that was sent, which may still be cached, unless that has to change."""
+        """The state before the moment. If possible its view is exactly the one sent, which may be cached."""
         now, then = self._journal.state, timeline.state_before(self._journal.path, self.moment)
         edited = as_edited_since(then, now)
         if then.model and now.model and then.model.model != now.model.model:
@@ -134,7 +134,7 @@ class Rewind:
         return edited if edited.view == then.view else self._loop.ladder.rewritten(edited.view, edited)
 
     def _withdraw_orders(self, then: State) -> Iterator[str]:
-        """What the rewound words set going would otherwise do the rewound work again."""
+        """Ends a goal or loop that was set since, as it would redo the work. Yields remarks for the user."""
         journal, now = self._journal, self._journal.state
         for answer in (each for each in now.queued if each.asked):
             journal.record(Withdrawn(answer.id))
@@ -145,7 +145,7 @@ class Rewind:
         for repeat in (one for one in now.unattended.loops if one.id not in begun):
             journal.record(LoopEnded(repeat.id, "stopped"))
             yield f"Stopped the loop {repeat.address}, which was set since."
-        if then.mode == "plan" != now.mode:
+        if then.mode == "plan" and now.mode != "plan":
             yield f"Plan mode was on then, and the mode is now {now.mode}. /plan turns it on again."
 
     def _take_back(self, then: State, still_edited: Sequence[str]) -> None:
@@ -176,9 +176,12 @@ class Rewind:
 
     def _tell_of(self, what: str, paths: Sequence[str]) -> None:
         """The facts make earlier checks stale. The model's reads stay as they were, so an edit needs one."""
-        more = [f"and {len(paths) - _NAMED_FILES} more"] * (len(paths) > _NAMED_FILES)
-        names = [one_line(path, 300) + " (gone)" * (not Path(path).exists()) for path in paths[:_NAMED_FILES]]
-        notice = _notice(f"{what}. Read one again before you rely on it:", *names, *more)
+        names = [
+            one_line(path, 300) + ("" if Path(path).exists() else " (gone)") for path in paths[:_NAMED_FILES]
+        ]
+        if len(paths) > _NAMED_FILES:
+            names.append(f"and {len(paths) - _NAMED_FILES} more")
+        notice = _notice(f"{what}. Read one again before you rely on it:", *names)
         self._loop.session.add_notice(replace(notice, facts=tuple(map(FileChanged, paths))))
 
 

@@ -1,4 +1,7 @@
-"""What sets one loop apart from another. As it stands here, it is the main conversation's."""
+"""What sets one loop apart from another: its prompt, tools and limits.
+
+`Role` is that of an ordinary main conversation. `--agent` and subagents each have a subclass.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,29 +17,30 @@ from clew.workspace.servers import Server
 from clew.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from clew.tools.mcp.servers import Servers
+    from clew.loop.loop import Loop
+    from clew.workspace.agents import AgentDefinition
 
-DEEPEST = 3  # as in Claude Code
+MAX_DEPTH = 3  # as in Claude Code
 
 
 class Role:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        self.definition: AgentDefinition | None = None
+        self.parent: Loop | None = None
         self.memory = workspace.auto_memory
-        self.prompt = ""
-        """Empty: Clew's own."""
         self.depth = 0
         self.is_fork = False
         self.read_only = False
         self.withholds_guard = False
+        """A PreToolUse hook of its definition waits for trust."""
         self.denied: tuple[str, ...] = ()
         """Deny rules, beyond the settings' and the user's."""
         self.servers: Sequence[Server] | None = None
         """None: those of the settings."""
-        self.lender: Servers | None = None
 
     def bound(self, state: State) -> State:
-        """With the mode, approvals, prohibitions and pins that are in force now."""
+        """`state` with the mode, approvals, prohibitions and pins that are in force now."""
         return state
 
     def offers(self, tool: str) -> bool:
@@ -58,9 +62,15 @@ class Role:
         return self.workspace.instructions()
 
     def presented(self, preamble: Preamble, state: State) -> Preamble:
-        flags = self.workspace.flags
-        system = (self.prompt or preamble.system) if flags.system_prompt is None else flags.system_prompt
+        """The preamble with this role's system prompt."""
+        flags, system = self.workspace.flags, preamble.system
+        if flags.system_prompt is not None:
+            system = flags.system_prompt
+        elif self.definition and self.definition.prompt:
+            system = self.definition.prompt
         return replace(preamble, system="\n\n".join(filter(None, [system, flags.append_system_prompt])))
 
     def attach(self, hooks: Hooks) -> None:
-        """Once the loop's hooks are made."""
+        """Adds the role's own hooks to the loop's."""
+        if self.definition:
+            hooks.adopt(self.definition.hooks)

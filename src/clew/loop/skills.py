@@ -2,15 +2,21 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from clew.engine.events import Section
 from clew.engine.progress import Note
+from clew.errors import ClewError
 from clew.loop.calls import call_context
 from clew.loop.loop import Loop
+from clew.providers.choice import Choice
 from clew.store.subagents import log_of
 from clew.tools.skill import Invocation, invoke
+from clew.workspace.skill_file import Grants
 
 
-async def invoked(loop: Loop, name: str, arguments: str, *, by_user: bool = False) -> Invocation:
+async def expand(loop: Loop, name: str, arguments: str, *, by_user: bool = False) -> Invocation:
+    """Its body, with arguments and shell substitutions filled in. Nothing is put in force."""
     return await invoke(
         loop.workspace,
         name,
@@ -23,13 +29,61 @@ async def invoked(loop: Loop, name: str, arguments: str, *, by_user: bool = Fals
     )
 
 
-async def loaded(loop: Loop, name: str, arguments: str, *, by_user: bool = False) -> Section:
-    """Invokes it, and puts its rules and hooks in force."""
-    skill = await invoked(loop, name, arguments, by_user=by_user)
-    loop.gate.allowed_this_turn += skill.allowed_tools
-    loop.gate.denied_this_turn += skill.disallowed_tools
-    loop.hooks.adopt(skill.hooks)
-    if skill.model not in (None, "inherit") or skill.effort:
-        kept = "The session's are kept, since a change would cost the cache."
-        loop.session.journal.listener(Note(f"The skill {name} sets its own model or effort. {kept}"))
+async def load(loop: Loop, name: str, arguments: str, *, by_user: bool = False) -> Section:
+    """Expands it, puts its rules, hooks, model and effort in force, and returns its body."""
+    skill = await expand(loop, name, arguments, by_user=by_user)
+    _grant(loop, skill)
+    if skill.model or skill.effort:
+        await _use_its_model(loop, skill)
     return skill.section
+
+
+async def preload(loop: Loop) -> None:
+    """The skills that an agent's definition lists. Each body is added once, and its rules hold in every turn.
+
+    The definition chooses the model, so theirs is not used.
+    """
+    if not (definition := loop.equipment.role.definition):
+        return
+    known = loop.workspace.skills
+    for name in definition.skills:
+        try:
+            if (found := known.named(name)) and found.name in loop.session.state.skills:
+                _grant(loop, known.grants(found))
+            else:
+                skill = await expand(loop, name, "")
+                _grant(loop, skill)
+                loop.session.add_notice(skill.section.as_notice())
+        except ClewError as error:
+            loop.main.workspace.findings.warn(definition.path, f"a skill is not preloaded. {error}")
+
+
+def _grant(loop: Loop, grants: Grants) -> None:
+    gate = loop.gate
+    gate.allowed_this_turn = tuple(dict.fromkeys((*gate.allowed_this_turn, *grants.allowed_tools)))
+    gate.denied_this_turn = tuple(dict.fromkeys((*gate.denied_this_turn, *grants.disallowed_tools)))
+    loop.hooks.adopt(grants.hooks)
+
+
+async def _use_its_model(loop: Loop, skill: Invocation) -> None:
+    models, tell = loop.models, loop.session.journal.listener
+    choice = replace(models.active, effort=skill.effort or models.active.effort)
+    try:
+        choice = await _with_usable_model(loop, choice, skill.model)
+    except ClewError as error:
+        tell(Note(f"The skill {skill.section.name} asks for {skill.model}, which is not used. {error}"))
+    if choice != models.active:
+        models.follow_skill(choice)
+
+
+async def _with_usable_model(loop: Loop, choice: Choice, name: str | None) -> Choice:
+    """Raises ClewError with the reason, if the conversation must stay with its model."""
+    if not (wanted := loop.models.with_model(choice, name)):
+        raise ClewError("It is another provider's.")
+    model, _ = await loop.models.connections.to(wanted)
+    state, capacity = loop.session.state, model.capacity
+    if capacity.window < loop.model.capacity.window:  # a compaction would outlast the skill's turn
+        budgets = state.budgets(capacity, loop.workspace.controls(capacity.model))
+        if state.meter.size >= budgets.trigger:
+            raise ClewError("The conversation would have to be compacted to fit its window.")
+    return wanted

@@ -53,10 +53,9 @@ class DiskSources:
         workspace, role, state = self._workspace, self._role, self._role.bound(state)
         tools = self._toolbox.specs()
         sections = [self._environment(), *role.instructions()]
-        # A small model follows guidance on keeping notes worse than it follows a short prompt.
-        if (memory := role.memory and role.memory.section(self._window)) and not (
-            self._small and not Path(memory.name).exists()
-        ):
+        memory = role.memory and role.memory.section(self._window)
+        # A small model is better served by a short prompt than by guidance on notes that it has yet to write.
+        if memory and (not self._small or Path(memory.name).exists()):
             sections.append(memory)
         if any(tool.name == "Skill" for tool in tools) and (skills := workspace.skill_listing(self._window)):
             sections.append(skills)
@@ -68,6 +67,10 @@ class DiskSources:
         sections += state.unattended.sections()
         return role.presented(Preamble(self._system, tools, (*sections, *_standing_orders(state))), state)
 
+    def first_state(self, mode: str) -> State:
+        """What a new session's first message would find."""
+        return State().showing(self.preamble(State(mode=mode)), [])
+
     def surroundings(self, state: State) -> Surroundings:
         workspace = self._workspace
         in_use = (
@@ -76,8 +79,8 @@ class DiskSources:
             if kind != "plan"
             for name in reversed(state.told.get(kind, {}))
         )
-        # Not by what is in view, or one tight compaction would lose it for good.
         main = log_of(self._log, "")
+        # The plan is restored whether or not it is in view, or one tight compaction would lose it for good.
         plan = planning.reload(workspace, main, state, self._masker)
         paths = (Path(path) for path in islice(reversed(state.ledger.seen), CANDIDATE_FILES))
         files = (

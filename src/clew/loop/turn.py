@@ -11,8 +11,8 @@ from clew.engine.progress import Note
 from clew.engine.quoting import subject
 from clew.engine.request import Request
 from clew.loop.calls import Batch
-from clew.loop.inbox import add_message, hear_queued, why_blocked
-from clew.loop.repeats import END_TURN_AT, MOST_IDLE_STEPS, POINT_OUT_AT, Repeats
+from clew.loop.inbox import add_message, deliver_queued, why_blocked
+from clew.loop.repeats import END_TURN_AT, MOST_IDLE_STEPS, POINT_OUT_AT, RepeatedCalls
 from clew.providers.errors import (
     ContextOverflowError,
     MediaRefusedError,
@@ -22,6 +22,8 @@ from clew.providers.errors import (
 
 if TYPE_CHECKING:
     from clew.loop.loop import Loop
+
+DECLINED = "You declined the call."
 
 _MOST_OVERFLOWS = 8  # enough to get from 1M down to 4K, where the server never states its window
 _MOST_UNFINISHED_REPLIES = 3
@@ -33,39 +35,41 @@ _NO_ANSWER = TurnEnded("no_answer", "The model's replies keep coming back empty 
 
 
 class Turn:
-    """Each method that gives `TurnEnded | None` gives None for "take another step"."""
+    """A method that returns `TurnEnded | None` returns None for "take another step"."""
 
     def __init__(self, loop: "Loop") -> None:
         self._loop, self._session, self._tell = loop, loop.session, loop.briefing.tell
-        self._repeats = Repeats(count_successes=loop.model.small)
+        self._repeats = RepeatedCalls(count_successes=loop.model.small)
         self._unfinished = self._sent_back = 0
         if form := loop.equipment.form:
-            form.begin()
+            form.begin_turn()
 
     async def run(self, max_steps: int | None) -> TurnEnded:
-        for step in count(1):
+        limit = f"--max-turns {max_steps}"
+        if not max_steps and (definition := self._loop.equipment.role.definition):
+            max_steps, limit = definition.max_turns, f"the agent's maxTurns of {definition.max_turns}"
+        for _ in range(max_steps) if max_steps else count():
             if ended := await self._step():
                 return ended
-            if step == max_steps:
-                break
-        return TurnEnded(
-            "max_turns", f"Stopped unfinished at --max-turns {max_steps}. Use --continue to go on."
-        )
+        return TurnEnded("max_turns", f"Stopped unfinished at {limit}. Use --continue to go on.")
 
     async def _step(self) -> TurnEnded | None:
         reply = await self._ask()
         if reply.stop == "refusal":
             self._session.abandon_calls()
             return _REFUSED
-        if not reply.calls and (reply.stop != "end" or not reply.text.strip()):
-            return self._nudge(reply)
         if reply.calls:
             self._unfinished, self._loop.concluded = 0, None
-            if (ended := await self._run_calls(reply)) or not self._loop.concluded:
+            if ended := await self._run_calls(reply):
                 return ended
+            if not self._loop.concluded:
+                return None
+        elif reply.stop != "end" or not reply.text.strip():
+            return self._nudge(reply)
         return await self._take_answer(reply)
 
     async def _ask(self) -> Reply:
+        """A request that the provider refuses is put right and sent again, where there is a way."""
         loop, session, overflows = self._loop, self._session, 0
         while True:
             request = await self._next_request()
@@ -94,7 +98,7 @@ class Turn:
             await loop.fit_if_model_changed()
             loop.briefing.if_orders_changed()
             loop.background.deliver()
-            await hear_queued(loop)
+            await deliver_queued(loop)
             request = await loop.ladder.next_request()
             if not self._session.state.queued:  # a compaction can take long enough for the user to speak
                 return request
@@ -113,18 +117,20 @@ class Turn:
                 return TurnEnded("interrupted", f"A hook stopped the turn. {reason}".strip())
         if loop.concluded and loop.concluded.ending != "completed":
             return loop.concluded
-        if batch.declined and (ended := await self._hear_refusal(batch.declined.message)):
+        if batch.declined and (ended := await self._after_decline(batch.declined.message)):
             return ended
         facts = (fact for _, result in batch.results for fact in result.facts)
-        loop.briefing.between_steps(edited=any(isinstance(fact, FileChanged) for fact in facts))
+        loop.briefing.between_steps(force=any(isinstance(fact, FileChanged) for fact in facts))
         if reply.stop == "length":
             self._tell(_CUT_OFF)
         return self._if_repeating(batch)
 
-    async def _hear_refusal(self, instead: str) -> TurnEnded | None:
+    async def _after_decline(self, instead: str) -> TurnEnded | None:
+        """`instead` is what the user typed as they declined a call."""
         if not instead.strip():
-            return TurnEnded("interrupted", "You declined the call.")
-        if blocked := why_blocked(hooked := await self._loop.hooks.user_prompt_submit(instead)):
+            return TurnEnded("interrupted", DECLINED)
+        hooked = await self._loop.hooks.user_prompt_submit(instead)
+        if blocked := why_blocked(hooked):
             return TurnEnded("interrupted", blocked)
         await add_message(self._loop, instead)
         self._loop.briefing.from_hooks(hooked)
@@ -154,8 +160,9 @@ class Turn:
         return None
 
     async def _take_answer(self, reply: Reply) -> TurnEnded | None:
+        """Ends the turn, unless the user, a job, the schema, a hook or the goal sends the model back."""
         loop, form = self._loop, self._loop.equipment.form
-        if await hear_queued(loop) or await loop.background.keeps_turn_open():
+        if await deliver_queued(loop) or await loop.background.keeps_turn_open(reply):
             self._unfinished = 0
             return None
         if form and not form.is_filled_by(reply):

@@ -21,6 +21,7 @@ from clew.store.home import make_private
 from clew.system.atomic import write_atomically
 from clew.system.git import GitError, head, main_root
 from clew.system.worktrees import Checkout
+from clew.tools.lines import counted
 from clew.workspace.findings import one_line
 from clew.workspace.workspace import Workspace
 from clew.workspace.worktree import Worktree, WorktreeError, folder_for, record_of, worktree_at
@@ -162,7 +163,7 @@ def _changes(workspace: Workspace, worktree: Worktree) -> Iterator[str]:
     # Work on a branch of another name would survive, but no one would be told of it.
     branches = [worktree.branch, *filter(None, [head(root, workspace.env).branch])]
     if count := _checkout(workspace, worktree.origin).commits_only_in(checkout.visited(), branches):
-        yield f"{count:,} commit{'s' * (count > 1)} found nowhere else"
+        yield f"{counted(count, 'commit')} found nowhere else"
 
 
 def _remove(workspace: Workspace, *, asked: bool) -> Kept | None:

@@ -1,4 +1,4 @@
-"""A subagent's role. What binds its parent binds it, and is read afresh at every use."""
+"""A subagent's role. Its parent's mode, rules and pins bind it too, and are read afresh at every use."""
 
 from itertools import accumulate
 from pathlib import Path
@@ -9,9 +9,9 @@ from clew.engine.events import Preamble, Section, ToolCall
 from clew.engine.quoting import from_clew
 from clew.engine.state import State
 from clew.hooks.hooks import Hooks
-from clew.loop.allowance import Allowance, names
+from clew.loop.allowance import ToolList, covers, inline_servers, server_rules
 from clew.loop.loop import Loop
-from clew.loop.role import DEEPEST, Role
+from clew.loop.role import MAX_DEPTH, Role
 from clew.loop.subagents.report import report_words
 from clew.permissions.access import Access, EditsPath, ReadsPath
 from clew.permissions.modes import parse_mode
@@ -28,22 +28,23 @@ _LEFT_OUT = from_clew(
 )
 
 
-class Remit(Role):
-    def __init__(self, workspace: Workspace, parent: Loop, kind: AgentDefinition, agent: str) -> None:
+class SubagentRole(Role):
+    def __init__(self, workspace: Workspace, parent: Loop, definition: AgentDefinition, agent: str) -> None:
         super().__init__(workspace)
-        self._parent, self._kind, self._agent = parent, kind, agent
+        self._parent, self._definition, self._agent = parent, definition, agent
+        self.parent, self.definition = parent, definition
         self._above = above = parent.equipment.role
-        self.depth, self.is_fork = above.depth + 1, kind.forks
-        self.read_only = above.read_only or kind.read_only
-        self.withholds_guard = above.withholds_guard or kind.withholds_guard
-        self.denied = (*above.denied, *parent.gate.denied_this_turn, *kind.disallowed_tools)
-        self.memory = above.memory if self.is_fork else parent.workspace.agent_memory(kind)
-        self.lender = parent.toolbox.servers
-        inline = (each for each in kind.mcp_servers if isinstance(each, dict))
-        entries = {name: entry for each in inline for name, entry in each.items()}
-        self.servers = workspace.scopes.agent_servers(entries, kind.path) if entries else []
-        self._own_servers = self._server_rules(list(entries)) if kind.mcp_servers else []
-        self._allowance = None if kind.tools is None else Allowance(kind.tools, kind.name, workspace)
+        self.depth, self.is_fork = above.depth + 1, definition.forks
+        self.read_only = above.read_only or definition.read_only
+        self.withholds_guard = above.withholds_guard or definition.withholds_guard
+        self.denied = (*above.denied, *parent.gate.denied_this_turn, *definition.disallowed_tools)
+        self.memory = above.memory if self.is_fork else parent.workspace.agent_memory(definition)
+        self.servers = workspace.scopes.agent_servers(inline_servers(definition), definition.path)
+        self._own_servers = server_rules(definition)
+        self._warn_of_unknown_servers()
+        self._tool_list = (
+            None if definition.tools is None else ToolList(definition.tools, definition.name, workspace)
+        )
         words = report_words(parent.session, workspace.env)
         self.guidance = _PROMPT.read_text("utf-8").strip().format(words=words)
 
@@ -54,7 +55,7 @@ class Remit(Role):
     def bound(self, state: State) -> State:
         above = self._above.bound(self._parent.session.state)
         # Any other mode is one that the user chose for the whole session.
-        own = self._kind.permission_mode if above.mode == "default" else None
+        own = self._definition.permission_mode if above.mode == "default" else None
         return replace(
             state,
             mode=parse_mode(own)[0] if own else above.mode,
@@ -69,64 +70,65 @@ class Remit(Role):
         return self._grants(tool) or bool(self.memory and not self.is_fork and tool in _FOR_MEMORY)
 
     def objection(self, call: ToolCall, access: Access) -> str | None:
-        name = self._kind.name
+        name = self._definition.name
         if self._is_too_deep(call.name):
-            return f"subagents nest {DEEPEST} deep at most"
+            return f"subagents nest {MAX_DEPTH} deep at most"
         on_memory = isinstance(access, ReadsPath | EditsPath) and self._is_in_memory(access.path)
         if self._is_own_server(call.name) or (call.name in _FOR_MEMORY and on_memory):
             return None
         if not self._grants(call.name):
             return f"{call.name} is not among the tools of {name}"
-        return (self._allowance or self._above).objection(call, access)
+        return (self._tool_list or self._above).objection(call, access)
 
     @property
     def withholds(self) -> bool:
-        return bool(self._allowance) or self._above.withholds
+        return bool(self._tool_list) or self._above.withholds
 
     def may_read(self, path: Path) -> bool:
-        if not self._allowance:
+        if not self._tool_list:
             return self._above.may_read(path)
-        return self._allowance.limits.may_read(path) or self._is_in_memory(path)
+        return self._tool_list.limits.may_read(path) or self._is_in_memory(path)
 
     def instructions(self) -> list[Section]:
         if self.is_fork and self.workspace is self._above.workspace:
             return self._above.instructions()
         sections = self.workspace.instructions()
-        return [each for each in sections if not self._kind.omit_claude_md or self._is_managed(each)]
+        return [each for each in sections if not self._definition.omit_claude_md or self._is_managed(each)]
 
     def presented(self, preamble: Preamble, state: State) -> Preamble:
         window = state.real_window or (state.model.window if state.model else 0)
         preamble = replace(preamble, sections=_with_latest_messages(preamble.sections, window))
         if self.is_fork:  # any change here would lose the parent's cache
             return replace(preamble, system=state.preamble.system, tools=state.preamble.tools)
-        return replace(preamble, system=f"{self._kind.prompt or preamble.system}\n\n{self.guidance}")
+        return replace(preamble, system=f"{self._definition.prompt or preamble.system}\n\n{self.guidance}")
 
     def attach(self, hooks: Hooks) -> None:
-        hooks.work_for(self._parent.hooks, self._agent, self._kind.name, lambda: self.mode)
-        hooks.adopt(self._kind.hooks)
+        hooks.work_for(self._parent.hooks, self._agent, self._definition.name, lambda: self.mode)
+        super().attach(hooks)
 
-    def _server_rules(self, inline: list[str]) -> list[str]:
-        """To name a server in the definition is to give its tools."""
-        from clew.tools.mcp.listing import plain_name
-
-        named = [each for each in self._kind.mcp_servers if isinstance(each, str)]
-        known = {link.name for link in self.lender.links} if self.lender else set()
-        for name in set(named) - known:
-            self._parent.workspace.findings.warn(self._kind.path, f"there is no MCP server named {name}.")
-        return [f"mcp__{plain_name(name)}" for name in (*named, *inline)]
+    def _warn_of_unknown_servers(self) -> None:
+        if not (named := {each for each in self._definition.mcp_servers if isinstance(each, str)}):
+            return
+        servers = self._parent.toolbox.servers
+        for name in named - {link.name for link in (servers.links if servers else ())}:
+            self._parent.workspace.findings.warn(
+                self._definition.path, f"there is no MCP server named {name}."
+            )
 
     def _grants(self, tool: str) -> bool:
         if self._is_own_server(tool):
             return True
-        if self._allowance:
-            return self._allowance.grants(tool)
-        return self._above._grants(tool) if isinstance(self._above, Remit) else self._above.offers(tool)
+        if self._tool_list:
+            return self._tool_list.grants(tool)
+        return (
+            self._above._grants(tool) if isinstance(self._above, SubagentRole) else self._above.offers(tool)
+        )
 
     def _is_too_deep(self, tool: str) -> bool:
-        return tool in ("Agent", "SendMessage") and self.depth >= DEEPEST
+        return tool in ("Agent", "SendMessage") and self.depth >= MAX_DEPTH
 
     def _is_own_server(self, tool: str) -> bool:
-        return any(names(rule, tool) for rule in self._own_servers)
+        return any(covers(rule, tool) for rule in self._own_servers)
 
     def _is_in_memory(self, path: Path) -> bool:
         return bool(self.memory and not self.is_fork and self.memory.holds(real(path)))

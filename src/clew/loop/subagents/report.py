@@ -1,10 +1,10 @@
-"""What a parent gets back: what code found in the subagent's log, and then the subagent's own word."""
+"""What a parent gets back: the facts in the subagent's log, and then the subagent's own report."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,10 +16,12 @@ from clew.engine.progress import Note
 from clew.engine.quoting import escape, is_reply, one_line
 from clew.engine.state import Rewrite, State, fold
 from clew.engine.surroundings import Surroundings
+from clew.loop.turn import DECLINED
 from clew.providers.variables import whole_number
 from clew.session.output import Output
 from clew.session.session import Session
 from clew.store.log import events_from, load
+from clew.tools.lines import counted
 from clew.workspace.worktree import Worktree
 
 if TYPE_CHECKING:
@@ -29,6 +31,13 @@ _TOKENS = 1_800  # so that a result, with its call, costs the parent under 2,000
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_WORD = 3  # paths and code are dear, and the lines from code need room too
 _LISTED_FILES, _LISTED_CHECKS = 8, 5
+
+
+class Trouble(NamedTuple):
+    """Why a subagent gave no report."""
+
+    word: str
+    why: str = ""
 
 
 def report_limit(env: Mapping[str, str]) -> int:
@@ -53,7 +62,7 @@ def has_unread(state: State) -> bool:
     )
 
 
-class Stint:
+class Activity:
     """What a subagent has done since it was last started. It is read from the log, so no ending loses it."""
 
     def __init__(self, begun: JobBegun) -> None:
@@ -89,7 +98,7 @@ class Stint:
         for call in filter(None, self.state.unanswered.values()):
             self._note(Notice("", "", facts=(*call.if_stopped, UnknownEffects()), id=call.id, at=call.at))
         for job in self.state.ledger.jobs.values():
-            theirs = Stint(job).facts(self.ledger) if job.kind == "agent" else ()
+            theirs = Activity(job).facts(self.ledger) if job.kind == "agent" else ()
             self._note(Notice("", "", facts=(*theirs, UnknownEffects()), id=job.id, at=job.at))
 
     def facts(self, parent: Ledger, *, elsewhere: bool = False) -> Iterator[Fact]:
@@ -111,7 +120,7 @@ class Stint:
             yield UnknownEffects()
 
     def findings(self, around: Surroundings, start: str) -> tuple[str, list[str]]:
-        """In a few words, and in full. `start` is the parent's directory."""
+        """Counts for the outcome, and lines for the report. `start` is the parent's directory."""
         ledger, runs = self.ledger, self.ledger.ranked_runs()
         notable = [run for run in runs if run.failed or run.is_check]
         # Git cannot say whose a change is, but a file that only it shows may be a command's doing.
@@ -127,11 +136,8 @@ class Stint:
             )
         checks = commands_run(ledger, replace(around, git_changes=tuple(others)), start)[: len(notable)]
         lines.append(self._listed("Checks and failed commands", checks, _LISTED_CHECKS))
-        failed = sum(run.failed for run in runs)
-        counts = [f"files changed: {len(files)}"] * bool(files) + [f"commands failed: {failed}"] * bool(
-            failed
-        )
-        return "".join(f", {each}" for each in counts), lines
+        counts = {"files changed": len(files), "commands failed": sum(run.failed for run in runs)}
+        return "".join(f", {what}: {number}" for what, number in counts.items() if number), lines
 
     def _listed(self, heading: str, items: Sequence[str], most: int) -> str:
         shown = [re.sub(r" \((?=e\d+\))", f" ({self.agent}:", item) for item in items[:most]]
@@ -140,24 +146,22 @@ class Stint:
 
 
 def report(
-    stint: Stint,
+    activity: Activity,
     parent: Session,
     *,
     limit: int,
     around: Surroundings,
-    trouble: tuple[str, str] | None = None,
+    trouble: Trouble | None = None,
     kept: "Kept | None" = None,
 ) -> Output:
-    """`trouble` is a word and a sentence, for an ending that the log does not show."""
-    agent, ended = stint.agent, stint.ended
-    if completed := not trouble and ended is not None and ended.ending == "completed":
-        word, why = "Completed", ""
-    else:
-        word, why = trouble or _trouble(ended)
-    counts, lines = stint.findings(around, parent.state.start)
-    elsewhere = stint.state.start not in ("", parent.state.start)
-    facts = tuple(stint.facts(parent.state.ledger, elsewhere=elsewhere))
-    if has_unread(stint.state):
+    """`trouble` is for an ending that the log does not show."""
+    agent, ended = activity.agent, activity.ended
+    completed = not trouble and ended is not None and ended.ending == "completed"
+    word, why = ("Completed", "") if completed else trouble or _trouble(ended)
+    counts, lines = activity.findings(around, parent.state.start)
+    elsewhere = activity.state.start not in ("", parent.state.start)
+    facts = tuple(activity.facts(parent.state.ledger, elsewhere=elsewhere))
+    if has_unread(activity.state):
         lines.append("It ended before it read your last message.")
     if elsewhere:
         lines.append("It worked in a checkout of its own, made from a commit: it saw nothing uncommitted.")
@@ -166,35 +170,39 @@ def report(
         facts += (FileChanged(str(kept.folder), by=agent),)  # so that every handoff says where the work is
         parent.journal.listener(Note(str(kept)))
     text = [
-        f"Subagent {agent}: {word.lower()} after {stint.steps} step{'s' * (stint.steps != 1)}. {why}".strip(),
+        f"Subagent {agent}: {word.lower()} after {counted(activity.steps, 'step')}. {why}".strip(),
         *lines,
         f"Recall searches all that it saw, and {agent} lists it. SendMessage resumes it.",
     ]
     if completed:
-        text += ["The above is from code. Its own report follows:", stint.state.answer]
-    elif stint.last_words:
-        text += ["The above is from code. It gave no report, and last said:", stint.last_words]
+        text += ["The above is from code. Its own report follows:", activity.state.answer]
+    elif activity.last_words:
+        text += ["The above is from code. It gave no report, and last said:", activity.last_words]
     return Output(escape("\n".join(text)), word + counts, not completed, facts, limit=limit, head_share=0.9)
 
 
 def salvaged(parent: Session, begun: JobBegun) -> Output:
     """For a subagent whose result never came, as Clew was killed."""
-    stint = Stint(begun)
-    trouble = None if stint.ended else ("Lost", "Clew was killed while it ran.")
-    start, kept = Path(stint.state.start), None
-    if root := next((one for one in (start, *start.parents) if one.name == worktree_name(stint.agent)), None):
+    activity = Activity(begun)
+    trouble = None if activity.ended else Trouble("Lost", "Clew was killed while it ran.")
+    start, kept = Path(activity.state.start), None
+    if root := next(
+        (one for one in (start, *start.parents) if one.name == worktree_name(activity.agent)), None
+    ):
         from clew.loop.worktrees import Kept
 
         kept = Kept(root, Worktree(root, root, ()).branch, "it may hold work") if root.exists() else None
-    return report(stint, parent, limit=_TOKENS, around=Surroundings(), trouble=trouble, kept=kept)
+    return report(activity, parent, limit=_TOKENS, around=Surroundings(), trouble=trouble, kept=kept)
 
 
-def _trouble(ended: TurnEnded | None) -> tuple[str, str]:
+def _trouble(ended: TurnEnded | None) -> Trouble:
     match ended:
-        case None | TurnEnded("interrupted", ""):
-            return "Stopped", ""
-        case TurnEnded("interrupted", detail) if detail.startswith("You declined"):
-            return "Stopped", "The user declined one of its calls. Do not work around that."
+        case None:
+            return Trouble("Stopped")
+        case TurnEnded("interrupted", detail) if detail == DECLINED:
+            return Trouble("Stopped", "The user declined one of its calls. Do not work around that.")
+        case TurnEnded("interrupted", detail):
+            return Trouble("Stopped", one_line(detail, 400))
         case TurnEnded("max_turns"):
-            return "Unfinished", "It reached its maxTurns."
-    return "Stopped" if ended.ending == "interrupted" else "Failed", one_line(ended.detail, 400)
+            return Trouble("Unfinished", "It reached its maxTurns.")
+    return Trouble("Failed", one_line(ended.detail, 400))

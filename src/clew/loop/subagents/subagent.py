@@ -1,11 +1,8 @@
 """One run of a subagent, from opening its log to its report. However it ends, it gives a report."""
 
 import asyncio
-from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
-from pathlib import Path
 from time import monotonic
-from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,20 +26,17 @@ from clew.engine.quoting import from_clew, one_line, quote_piped, subject
 from clew.engine.state import LogEvent
 from clew.engine.surroundings import Surroundings
 from clew.errors import ClewError
-from clew.loop.equipment import Equipment
 from clew.loop.gate import Answer, Question
 from clew.loop.intake import Intake
 from clew.loop.loop import Loop
-from clew.loop.models import Models
+from clew.loop.outfit import outfit
 from clew.loop.repository import repository_state
-from clew.loop.role import Role
-from clew.loop.skills import loaded
 from clew.loop.subagents.fork import inherit
 from clew.loop.subagents.models import models_for
-from clew.loop.subagents.remit import Remit
-from clew.loop.subagents.report import Stint, has_unread, report, report_limit, worktree_name
+from clew.loop.subagents.remit import SubagentRole
+from clew.loop.subagents.report import Activity, Trouble, has_unread, report, report_limit, worktree_name
 from clew.providers.variables import whole_number
-from clew.session.journal import Journal, Listener
+from clew.session.journal import Journal
 from clew.session.output import Output
 from clew.session.session import Session
 from clew.store.subagents import Card, log_of
@@ -63,15 +57,11 @@ _GO = Notice(
 )
 
 
-class Equip(Protocol):
-    def __call__(
-        self, role: Role, models: Models, log: Path, loop: Callable[[], Loop], report: Listener
-    ) -> Equipment: ...
+class Launch(Struct, frozen=True):
+    """What to run: a new subagent with its task, or an earlier one with a message."""
 
-
-class Order(Struct, frozen=True):
     card: Card
-    kind: AgentDefinition
+    definition: AgentDefinition
     text: str
     call_id: str = ""
     allowed: tuple[str, ...] = ()
@@ -80,27 +70,26 @@ class Order(Struct, frozen=True):
 
 
 class Subagent:
-    def __init__(self, order: Order, elders: Sequence[Loop], equip: Equip) -> None:
-        """`elders` are its parent, and so on up to the main conversation."""
-        self.card, self.elders = order.card, elders
-        self.log = log_of(elders[0].session.journal.path, order.card.id)
+    def __init__(self, launch: Launch, parent: Loop) -> None:
+        self.card = launch.card
+        self.log = log_of(parent.session.journal.path, launch.card.id)
         self.is_listening = True
         """A message would still be read in this run."""
         self.opened = asyncio.Event()
         """Its log is open, or will never be."""
-        self._order, self._kind, self._equip = order, order.kind, equip
-        self._parent = elders[0]
-        self._workspace = self._parent.workspace
+        self._launch, self._definition = launch, launch.definition
+        self._parent, self._workspace = parent, parent.workspace
         self._loop: Loop | None = None
         self._early: list[str] = []
-        self._doing: list[str] = []
+        """Messages that came before its log was open."""
+        self._calls_made: list[str] = []
         self._heard_at = monotonic()
         self._questions = 0
         self._last_question = ""
         self._cleanup = AsyncExitStack()
 
     def so_far(self) -> str:
-        return "".join(self._doing)
+        return "".join(self._calls_made)
 
     def tell(self, message: str) -> None:
         if self._loop:
@@ -114,7 +103,7 @@ class Subagent:
         try:
             trouble = await self._watch(work)
         except asyncio.CancelledError:
-            trouble = "Stopped", ""
+            trouble = Trouble("Stopped")
         self.is_listening = False
         ending = asyncio.create_task(self._end(work, trouble))
         while not ending.done():  # a second interrupt must not leave its commands running
@@ -122,18 +111,20 @@ class Subagent:
                 await asyncio.wait([ending])
         return ending.result()
 
-    async def _watch(self, work: asyncio.Task[None]) -> tuple[str, str] | None:
+    async def _watch(self, work: asyncio.Task[None]) -> Trouble | None:
+        """Until the work ends or stalls."""
         patience = (whole_number(self._workspace.env, _STALL, least=1) or _STALL_MS) / 1000
         while not work.done():
             if self._questions or self._waits_within_another_limit():
                 self._heard_at = monotonic()
             if (left := self._heard_at + patience - monotonic()) <= 0:
-                return "Stalled", f"It showed no progress for {patience:g} s ({_STALL}), so it was stopped."
+                return Trouble(
+                    "Stalled", f"It showed no progress for {patience:g} s ({_STALL}), so it was stopped."
+                )
             await asyncio.wait([work], timeout=min(left, LOOK_EVERY))
         if error := work.exception():
-            return "Failed", one_line(
-                str(error) if isinstance(error, ClewError | OSError) else repr(error), 600
-            )
+            why = str(error) if isinstance(error, ClewError | OSError) else repr(error)
+            return Trouble("Failed", one_line(why, 600))
         return None
 
     def _waits_within_another_limit(self) -> bool:
@@ -144,68 +135,69 @@ class Subagent:
         return in_command or any(job.kind == "agent" for job in loop.jobs.running)
 
     async def _work(self) -> None:
-        loop = await self._open()
+        intake = await self._open()
         self.opened.set()
-        journal, intake = loop.session.journal, self._intake
-        await intake.wake(
-            "assigned", [Notice("piped", quote_piped(piped))] if (piped := self._order.piped) else []
-        )
+        loop, piped = intake.loop, self._launch.piped
+        loop.gate.allowed_this_turn = (*self._parent.gate.allowed_this_turn, *self._launch.allowed)
+        await intake.wake("assigned", [Notice("piped", quote_piped(piped))] if piped else [])
         self._require_tools(loop)
         loop.briefing.from_hooks(await loop.hooks.subagent_start())
-        loop.gate.allowed_this_turn = (*self._parent.gate.allowed_this_turn, *self._order.allowed)
-        skills = self._workspace.skills
-        for name in self._kind.skills:
-            if (skill := skills.named(name)) and skill.name in journal.state.skills:  # it is being resumed
-                loop.gate.allowed_this_turn += skills.grants(skill).allowed_tools
-                loop.gate.denied_this_turn += skills.grants(skill).disallowed_tools
-            else:
-                await self._preload(name)
         while True:
             loop.session.add_notice(_GO)
-            ended = await loop.turn(self._kind.max_turns)
-            if ended.ending != "completed" or not has_unread(journal.state):
+            ended = await loop.turn()
+            if ended.ending != "completed" or not has_unread(loop.session.state):
                 self.is_listening = False
                 return
             await intake.wake("message")  # it came while the report was being written
 
-    async def _open(self) -> Loop:
-        parent, card = self._parent, self.card
-        if card.isolated:
+    async def _open(self) -> Intake:
+        parent = self._parent
+        if self.card.isolated:
             await in_thread(self._check_out)
-        workspace, masker = self._workspace, parent.session.journal.masker
-        remit = Remit(workspace, parent, self._kind, card.id)
-        for server in remit.servers or ():
-            masker.learn({**server.env, **server.headers})
-        if remit.memory:
-            remit.memory.adopt()
-        journal = Journal(self.log, self._relay, masker)
-        self._cleanup.callback(journal.close)
-        if not journal.state.started:
-            journal.next_id = card.forked_at or 1
-            commit = git.head(workspace.root, workspace.env).commit
-            started = journal.record(Started(FORMAT, VERSION, str(workspace.cwd), commit))
-            if card.forked_at:
-                inherit(journal, parent.session.journal, started)
-        opening = _LATER if journal.state.assigned else _FIRST
-        if remit.is_fork and not journal.state.assigned:
-            opening = f"{_FORKED}\n{remit.guidance}\n\n{_FIRST}"
-        journal.record(Assigned(f"{opening}\n{self._order.text}"))
-        journal.record(ModeSet(remit.mode))
-
-        models = models_for(parent, card, self._kind, is_fork=remit.is_fork)
-        await models.settle(remit.mode)
-        equipment = self._equip(remit, models, self.log, lambda: self._intake.loop, self._relay)
+        role = SubagentRole(self._workspace, parent, self._definition, self.card.id)
+        if role.memory:
+            role.memory.adopt()
+        journal = self._open_log(role)
+        models = models_for(parent, self.card, self._definition)
+        await models.settle(role.mode)
+        equipment = outfit(
+            role,
+            models.current,
+            None if models.connections.given else models.choice,
+            masker=journal.masker,
+            log=self.log,
+            loop=lambda: loop,
+            report=self._relay,
+            given=parent.equipment.given,
+        )
         self._cleanup.push_async_callback(equipment.close)
         session = Session(journal, models.current.capacity, equipment.controls)
-        self._loop = loop = Loop(
-            session, models, equipment, ask=parent.ask and self._ask, choose=None, attended=False
-        )
+        ask = self._ask if parent.ask else None
+        loop: Loop = Loop(session, models, equipment, ask=ask, choose=None, attended=False)
+        self._loop = loop
         self._cleanup.push_async_callback(loop.close, "other")
-        self._intake = Intake(loop)
-        equipment.crew().work_under(self.elders)
         for message in self._early:
             self.tell(message)
-        return loop
+        return Intake(loop)
+
+    def _open_log(self, role: SubagentRole) -> Journal:
+        """Begins it, unless this is a resume, and records the task."""
+        workspace, parent = self._workspace, self._parent.session.journal
+        journal = Journal(self.log, self._relay, parent.masker)
+        self._cleanup.callback(journal.close)
+        if not journal.state.started:
+            journal.next_id = self.card.forked_at or 1
+            commit = git.head(workspace.root, workspace.env).commit
+            started = journal.record(Started(FORMAT, VERSION, str(workspace.cwd), commit))
+            if self.card.forked_at:
+                inherit(journal, parent, started)
+        if journal.state.assigned:
+            opening = _LATER
+        else:
+            opening = f"{_FORKED}\n{role.guidance}\n\n{_FIRST}" if role.is_fork else _FIRST
+        journal.record(Assigned(f"{opening}\n{self._launch.text}"))
+        journal.record(ModeSet(role.mode))
+        return journal
 
     def _check_out(self, _: Stop) -> None:
         from clew.loop.worktrees import check_out
@@ -213,26 +205,24 @@ class Subagent:
         self._workspace = check_out(self._workspace, worktree_name(self.card.id), from_head=True)
 
     def _require_tools(self, loop: Loop) -> None:
-        named = [rule.partition("(")[0] for rule in self._kind.tools or ()]
+        named = [rule.partition("(")[0] for rule in self._definition.tools or ()]
         missing = [name for name in named if not loop.toolbox.may_have(name)]
-        if self._kind.tools is not None and missing == named and not self._kind.mcp_servers:
-            raise ClewError(f"{self._kind.path} leaves it no tool. It lists: {', '.join(named) or 'none'}.")
-        if missing and not self._kind.read_only:
-            self._parent.workspace.findings.warn(self._kind.path, f"it has no {', '.join(missing)} here.")
-
-    async def _preload(self, name: str) -> None:
-        try:
-            self._intake.loop.session.add_notice((await loaded(self._intake.loop, name, "")).as_notice())
-        except ClewError as error:
-            self._parent.workspace.findings.warn(self._kind.path, f"a skill is not preloaded. {error}")
+        if self._definition.tools is not None and missing == named and not self._definition.mcp_servers:
+            raise ClewError(
+                f"{self._definition.path} leaves it no tool. It lists: {', '.join(named) or 'none'}."
+            )
+        if missing and not self._definition.read_only:
+            self._parent.workspace.findings.warn(
+                self._definition.path, f"it has no {', '.join(missing)} here."
+            )
 
     async def _ask(self, question: Question) -> Answer:
-        ask = self.elders[-1].ask
+        ask = self._parent.main.ask
         assert ask
         self._questions += 1
         self._last_question = f"May the subagent {self.card.id} run {subject(question.call)}?"
         try:
-            asker = f"the subagent {self._kind.name} asks, for «{one_line(self.card.description, 60)}»"
+            asker = f"the subagent {self._definition.name} asks, for «{one_line(self.card.description, 60)}»"
             return await ask(replace(question, reason=f"{question.reason} ({asker})"))
         finally:
             self._questions -= 1
@@ -243,38 +233,42 @@ class Subagent:
             self._heard_at = monotonic()
         parent = self._parent.session.journal
         parent.listener(
-            FromSubagent(self.card.id, self._kind.name, self.card.description, self._order.call_id, event)
+            FromSubagent(
+                self.card.id, self._definition.name, self.card.description, self._launch.call_id, event
+            )
         )
         match event:
             case Reply():
-                self._doing += [f"{subject(call)}\n" for call in event.calls]
+                self._calls_made += [f"{subject(call)}\n" for call in event.calls]
                 self._charge(event)
             case SummaryWritten():
                 self._charge(event.reply)
             case Spent():
                 is_attributed = event.purpose.startswith(_PURPOSE)
-                parent.record(event if is_attributed else replace(event, purpose=_PURPOSE + self._kind.name))
+                parent.record(
+                    event if is_attributed else replace(event, purpose=_PURPOSE + self._definition.name)
+                )
             case Allowed():
                 parent.record(event)
             case UserMessage(queued=0):  # typed in refusing a call, and meant for the work as a whole
-                for elder in self.elders:
-                    elder.session.journal.record(Queued(event.text, f"{self._last_question} (Refused.)"))
+                for above in self._parent.lineage:
+                    above.session.journal.record(Queued(event.text, f"{self._last_question} (Refused.)"))
 
     def _charge(self, reply: Reply) -> None:
-        spent = Spent(reply.model, reply.usage or Usage(), _PURPOSE + self._kind.name, reply.cost)
+        spent = Spent(reply.model, reply.usage or Usage(), _PURPOSE + self._definition.name, reply.cost)
         self._parent.session.journal.record(spent)
 
-    async def _end(self, work: asyncio.Task[None], trouble: tuple[str, str] | None) -> Output:
+    async def _end(self, work: asyncio.Task[None], trouble: Trouble | None) -> Output:
         work.cancel()
         await asyncio.gather(work, return_exceptions=True)
         await self._cleanup.aclose()
         parent, begun = self._parent, self._parent.jobs.open[self.card.id].begun
-        stint, around, kept = Stint(begun), Surroundings(), None
-        if stint.ledger.runs and not self._kind.read_only:
-            around = await in_thread(lambda _: repository_state(self._workspace, stint.state))
+        activity, around, kept = Activity(begun), Surroundings(), None
+        if activity.ledger.runs and not self._definition.read_only:
+            around = await in_thread(lambda _: repository_state(self._workspace, activity.state))
         if self._workspace is not parent.workspace:
             from clew.loop.worktrees import remove_if_unchanged
 
             kept = await in_thread(lambda _: remove_if_unchanged(self._workspace))
         limit = report_limit(parent.workspace.env)
-        return report(stint, parent.session, limit=limit, around=around, trouble=trouble, kept=kept)
+        return report(activity, parent.session, limit=limit, around=around, trouble=trouble, kept=kept)

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
-from clew.loop.subagents.kinds import kind_named
+from clew.loop.subagents.kinds import type_named
 from clew.permissions.access import Access, Harmless
 from clew.session.output import Output
 from clew.tools.base import CallContext, Tool
 from clew.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from clew.loop.subagents.crew import Crew
+    from clew.loop.loop import Loop
 
 
 class AgentInput(Struct, frozen=True):
@@ -34,15 +34,15 @@ class AgentTool(Tool[AgentInput]):
     input_type = AgentInput
     unsupported: ClassVar = {"resume": "Use SendMessage."}
 
-    def __init__(self, workspace: Workspace, crew: Callable[[], "Crew"]) -> None:
-        self._workspace, self._crew = workspace, crew
+    def __init__(self, workspace: Workspace, loop: Callable[[], "Loop"]) -> None:
+        self._workspace, self._loop = workspace, loop
 
     def access(self, call: AgentInput, context: CallContext) -> Access:
-        kind = kind_named(self._workspace, call.subagent_type)  # so that no spelling gets past a rule
-        return Harmless(kind.name if kind else call.subagent_type)
+        definition = type_named(self._workspace, call.subagent_type)  # so that no spelling gets past a rule
+        return Harmless(definition.name if definition else call.subagent_type)
 
     async def run(self, call: AgentInput, context: CallContext) -> Output:
-        return await self._crew().start(call, context.call_id)
+        return await self._loop().subagents.start(call, context.call_id)
 
 
 class MessageInput(Struct, frozen=True):
@@ -60,11 +60,11 @@ class SendMessageTool(Tool[MessageInput]):
     )
     input_type = MessageInput
 
-    def __init__(self, crew: Callable[[], "Crew"]) -> None:
-        self._crew = crew
+    def __init__(self, loop: Callable[[], "Loop"]) -> None:
+        self._loop = loop
 
     def access(self, call: MessageInput, context: CallContext) -> Access:
         return Harmless(call.to)
 
     async def run(self, call: MessageInput, context: CallContext) -> Output:
-        return await self._crew().send(call, context.call_id)
+        return await self._loop().subagents.send(call, context.call_id)
