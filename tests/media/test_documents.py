@@ -7,7 +7,8 @@ import pytest
 
 from clew.engine.counting import weigh_media
 from clew.engine.masking import Masker
-from clew.tools.read import digest_of, read_whole
+from clew.tools.contents import digest_of
+from clew.tools.read import read_whole
 from support.media import CHART, LOGO, SCAN, pdf, written
 
 

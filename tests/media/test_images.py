@@ -8,8 +8,9 @@ from PIL import ExifTags, Image
 
 from clew.engine.counting import weigh_media
 from clew.tools.base import ToolError
+from clew.tools.contents import digest_of
 from clew.tools.media import media_from
-from clew.tools.read import digest_of, read_whole
+from clew.tools.read import read_whole
 from support.media import claiming, noise, plain, saved
 
 

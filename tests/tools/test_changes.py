@@ -212,3 +212,18 @@ def test_writing_the_same_content_is_not_a_change(desk):
     output = desk("Write", file_path="f", content="a\n")
     assert output.outcome == "no change"
     assert not any(isinstance(fact, FileChanged) for fact in output.facts)
+
+
+@pytest.mark.parametrize(
+    ("saved", "named"),
+    [
+        ("name\xa0= 'café'\n", "U+00A0 NO-BREAK SPACE"),
+        ("name\u200b = 'café'\n", "U+200B ZERO WIDTH SPACE"),
+        ("name = 'cafe\u0301'\n", "U+0301 COMBINING ACUTE ACCENT"),
+        ("name = 'café'\r", "U+000D"),
+    ],
+)
+def test_a_miss_names_the_characters_that_cannot_be_seen(desk, saved, named):
+    desk.open("f", saved)
+    refusal = desk.refusal("Edit", file_path="f", old_string="name = 'café'\n", new_string="x")
+    assert refusal.endswith(f"old_string lacks: {named}.]")

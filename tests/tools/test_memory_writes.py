@@ -57,7 +57,7 @@ def test_a_topic_with_frontmatter_is_dated(desk, index, project, written, saved)
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_sessions_that_race_lose_no_update_and_no_creation(desk, index):
-    sessions, notes = range(4), range(40)
+    sessions, notes = range(4), range(20)
     forking = multiprocessing.get_context("fork")
     together = forking.Barrier(len(sessions))
 

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from clew.tools.read import digest_of, read_whole
+from clew.tools.contents import digest_of
+from clew.tools.read import read_whole
 
 
 @pytest.mark.parametrize("contents", [b"a\n\tb\n", b"a\n\tb", b"a\r\n\tb\r\n", b"\xef\xbb\xbfa\n\tb\n"])
@@ -51,12 +52,30 @@ def test_known_lines_grow_only_without_gaps_and_within_one_version(desk):
 
 
 def test_a_large_file_is_paged_in_flat_memory(desk, peak_memory):
-    path = desk.write("f", b"".join(b"line %d\n" % number for number in range(1, 100_001)) * 30)
+    path = desk.write(
+        "f", b"".join(b"line %d\n" % number for number in range(1, 100_001)) * 30
+    )  # 32 million bytes
     output, megabytes = peak_memory(lambda: desk("Read", file_path="f", offset=2_950_000, limit=2))
     assert output.body.startswith("2950000\tline 50000\n2950001\tline 50001\n[")
     assert output.outcome == "lines 2950000 to 2950001 of 3000000"
     assert output.facts[0].digest == digest_of(path)
     assert megabytes < 5
+
+
+def test_a_page_of_a_huge_file_is_read_without_the_rest_and_a_change_is_still_noticed(desk):
+    path = desk.write("f", "line\n" * 4_000)
+    os.truncate(path, 1 << 40)  # sparse, and hours of reading
+    output = desk("Read", file_path="f", offset=3_000, limit=1)
+    assert output.body.endswith(
+        "[Showing lines 3000 to 3000 of a file of 1,048,576 MB. Read on with offset=3001.]"
+    )
+    assert output.facts[0].digest == digest_of(path)
+    os.truncate(path, 40 << 20)
+    assert output.facts[0].digest != digest_of(path)
+    with path.open("ab") as file:
+        file.write(b"\nlast")
+    assert desk("Read", file_path="f", offset=4_002).outcome == "lines 4002 to 4002 of 4002"
+    assert "which has 4,002 lines" in desk.refusal("Read", file_path="f", offset=4_003)
 
 
 def test_a_huge_line_is_given_in_parts(desk, peak_memory):

@@ -1,11 +1,13 @@
 import asyncio
 import os
+import random
 import re
 import shutil
 import subprocess
 
 import pytest
 
+from clew.tools.shortlist import shortlist
 from support.server import call
 from support.sessions import write
 
@@ -62,6 +64,8 @@ def test_grep_filters_by_glob_and_type_without_reviving_ignored_files(desk, grep
     assert grep("x", glob="*.py") == grep("x", type="py") == ["a.py", "src/b.py"]
     assert grep("x", glob="src/*.{ts,rs}") == grep("x", glob="*.ts, *.rs") == ["src/c.ts", "src/d.rs"]
     assert grep("x", glob="!src/**") == ["a.py"]
+    assert grep("x", glob="**/*.{rs,ts}") == grep("x", glob="src/*, !*.py") == ["src/c.ts", "src/d.rs"]
+    assert grep("x", glob="*.ts", type="py") == ["No matches."]
     assert grep("x", type="rust") == grep("x", path="src", glob="src/*.rs") == ["src/d.rs"]
 
 
@@ -70,6 +74,17 @@ def test_grep_takes_no_pattern_or_name_for_an_option(desk, grep):
         desk.write(name, "x" if name == "a" else "--version")
     assert grep("--version", output_mode="content") == [
         f"{name}:1:--version" for name in ("-", "--help", ":b", "[a]*")
+    ]
+
+
+def test_grep_lists_names_that_hold_a_line_break_or_bad_bytes(desk, grep):
+    for name in ("a\n1", "b\udcff"):
+        desk.write(name, "x")
+    assert grep("x", output_mode="count") == [
+        "a",
+        "1:1",
+        "b\ufffd:1",
+        "[In all, 2 matching lines in 2 files.]",
     ]
 
 
@@ -175,7 +190,46 @@ def test_glob_leaves_out_what_may_not_be_read(desk, project):
     desk.write("a")
     desk.write(".env")
     desk.may_read = lambda path: path != project / ".env"
-    assert glob(desk, "*") == ["a", "[1 file left out by the user's permission rules.]"]
+    assert glob(desk, "*") == ["a"]
+    assert glob(desk, "**/.e*") == glob(desk, "**/.x*")
+    assert "permission rules" in glob(desk, "**/.e*")[0]
+
+
+@pytest.mark.parametrize("readable", [1_000, 1_001, 3_000])
+def test_a_large_search_under_rules_checks_few_files_and_shows_no_trace_of_the_withheld(
+    desk, project, readable
+):
+    def may_read(path):
+        checked.append(path)
+        return "private" not in path.name
+
+    def searches():
+        grepped = (desk("Grep", pattern="x", output_mode="count", offset=offset) for offset in (0, 990))
+        return [*grepped, desk("Glob", pattern="*")]
+
+    original, checked, desk.may_read = desk.write("0000", "x\nx\n"), [], may_read
+    for number in range(1, readable):
+        os.link(original, project / f"{number:04}")
+    before = searches()
+    assert len(checked) < 3_500
+    for number in range(0, readable, 7):
+        os.link(original, project / f"{number:04}private")
+    assert searches() == before
+
+    counts, _, names = before
+    assert counts.body.split("\n")[:-1] == [f"{number:04}:2" for number in range(250)]
+    exact = ("2,000 matching lines in 1,000 files", "1,000 files")
+    assert (counts.outcome, names.outcome) == (
+        exact if readable == 1_000 else ("matches in over 1,000 files", "over 1,000 files")
+    )
+    desk.withholds = False
+    assert desk("Glob", pattern="*").outcome == f"{readable + len(range(0, readable, 7)):,} files"
+
+
+def test_a_shortlist_is_the_same_in_whatever_order_the_matches_come():
+    matches = [(number,) for number in range(50_000)]
+    for order in (matches, matches[::-1], random.Random(0).sample(matches, len(matches))):
+        assert shortlist(order, 10, lambda match: match[0] % 3 == 0) == matches[:30:3]
 
 
 def test_glob_explains_bad_input(desk):

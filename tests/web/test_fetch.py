@@ -61,6 +61,25 @@ def test_html_becomes_markdown_without_what_a_reader_never_sees(site, fetch):
     )
 
 
+def test_a_large_page_is_converted_in_parts_that_join_up(site, fetch, monkeypatch):
+    section = (
+        "<div><h2>Part</h2><p>See <a href='x'>this</a>.<!-- <p> --></p><script>write('<p><ul>')</script>"
+        "<ul><li><p>one</p><ul><li>two</li></ul></li></ul><svg><path/><p>unseen</p></svg>"
+        "<pre>a\n<div>b</div></pre><table><tr><th>Key</th></tr><tr><td><p>value</p></td></tr></table></div>"
+    )
+    page = f"<base href='/v2/'><body><main>{section * 5}</main></body>"
+    whole = text_of(fetch(site.serve("/whole", page)))
+    monkeypatch.setattr("clew.tools.web_markdown._PART", 20)
+    assert text_of(fetch(site.serve("/parts", page))) == whole
+    assert whole.count(f"{site.url}/v2/x") == 5
+
+    monkeypatch.setattr("clew.tools.web_markdown._LONGEST_PART", 40)
+    text = fetch(
+        site.serve("/list", f"<ul>{'<li>item</li>' * 20}</ul><template>{'<p>unseen</p>' * 20}</template>")
+    )
+    assert (text.count("- item"), text.count("unseen")) == (20, 0)
+
+
 def test_links_follow_the_base_of_the_page(site, fetch):
     url = site.serve("/a/b", '<base href="/v2/"><a href="x">x</a> <a href="http://[broken">y</a>')
     assert text_of(fetch(url)) == f"[x]({site.url}/v2/x) y"

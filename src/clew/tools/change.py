@@ -5,6 +5,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from stat import S_IMODE
 
+from msgspec.structs import replace
+
 from clew.engine.facts import FileChanged, FileSeen
 from clew.engine.markers import markers_in, masks_in
 from clew.engine.masking import Masker
@@ -12,11 +14,11 @@ from clew.session.output import Output
 from clew.system import folders
 from clew.system.atomic import write_atomically
 from clew.tools.base import CallContext, ToolError
+from clew.tools.contents import LARGEST_EDITED, digest, is_binary
 from clew.tools.paths import require_file
-from clew.tools.read import digest, is_binary
 from clew.workspace.memory import crowding, stamped
 
-_LARGEST_MB = 32  # the file and a few copies are held in memory
+_HARD_LINKS = "\n[The file was replaced, not rewritten: its other hard links keep the old contents.]"
 
 
 def current_version(path: Path, context: CallContext, *, one_place: bool = False) -> tuple[bytes, FileSeen]:
@@ -30,8 +32,8 @@ def current_version(path: Path, context: CallContext, *, one_place: bool = False
         raise ToolError(
             f"{path} is read-only. That may be deliberate: ask the user before changing its mode."
         )
-    if status.st_size > _LARGEST_MB << 20:
-        raise ToolError(f"{path} is over {_LARGEST_MB} MB. Change it with Bash.")
+    if status.st_size > LARGEST_EDITED:
+        raise ToolError(f"{path} is over {LARGEST_EDITED >> 20} MB. Change it with Bash.")
     contents = path.read_bytes()
     if is_binary(contents):
         raise ToolError(f"{path} is binary, or UTF-16 text. Change it with Bash.")
@@ -40,13 +42,13 @@ def current_version(path: Path, context: CallContext, *, one_place: bool = False
         return contents, current
     seen = context.seen.get(current.path)
     is_index = context.memory and context.memory.is_index(Path(current.path))
-    if one_place and is_index and not (seen and seen.digest == current.digest):
-        return contents, FileSeen(current.path, current.digest, known_lines=0)
-    if not seen:
-        raise ToolError(f"You have not read {path}. Read it first, then make the change.")
-    if seen.digest != current.digest:
-        raise _stale(path)
-    return contents, seen
+    if seen and seen.digest == current.digest:
+        return contents, seen
+    if one_place and is_index:
+        return contents, replace(current, known_lines=0)
+    raise (
+        _stale(path) if seen else ToolError(f"You have not read {path}. Read it first, then make the change.")
+    )
 
 
 def _stale(path: Path) -> ToolError:
@@ -62,10 +64,11 @@ def masked_text_error(mask: str) -> ToolError:
 
 
 def refuse_markers(text: str, before: bytes, masker: Masker) -> None:
-    """Unless the file already holds the very same text, as one that documents them does."""
+    """A mask or a stub is no real text. It may be written only to a file that already holds the same one."""
     for mask in masks_in(text):
-        # Beside the secret itself, there is no telling which of the two the model means.
-        if not 0 < before.count(mask.encode()) == masker.mask_bytes(before).count(mask.encode()):
+        # If the file holds the secret too, there is no telling which of the two the model means.
+        literal, shown = before.count(mask.encode()), masker.mask_bytes(before).count(mask.encode())
+        if not literal or shown != literal:
             raise masked_text_error(mask)
     for marker in markers_in(text):
         if marker.encode() not in before:
@@ -85,6 +88,7 @@ def save(
     report: str,
     known_lines: int | None = None,
 ) -> Output:
+    """Replaces `before`, which is None for a new file. The change is logged before it is made."""
     target = Path(os.path.realpath(path))
     memory = context.memory if context.memory and context.memory.holds(target) else None
     is_error = False
@@ -100,12 +104,13 @@ def save(
         # Under the lock this is exact. Without one it leaves another writer the shortest gap there can be.
         if (target.read_bytes() if os.path.lexists(target) else None) != before:
             raise _stale(path)
-        made, status = (folders.make_for(target), None) if before is None else (0, target.stat())
-        if status and status.st_nlink > 1:
-            # Writing in place is not atomic, and would alter a package manager's shared cache.
-            report += "\n[The file was replaced, not rewritten: its other hard links keep the old contents.]"
-        mode = S_IMODE(status.st_mode) if status else None
-        changed = FileChanged(seen.path, snapshot, digest=seen.digest, mode=mode, folders=made)
+        if before is None:
+            changed = FileChanged(seen.path, digest=seen.digest, folders=folders.make_for(target))
+        else:
+            status = target.stat()
+            changed = FileChanged(seen.path, snapshot, digest=seen.digest, mode=S_IMODE(status.st_mode))
+            if status.st_nlink > 1:  # writing in place is not atomic, and would alter a package cache
+                report += _HARD_LINKS
         context.before_change(changed)
         write_atomically(target, after)
     return Output(report, outcome, is_error=is_error, facts=(changed, seen))

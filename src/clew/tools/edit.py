@@ -75,7 +75,7 @@ class EditTool(Tool[EditInput]):
         snippet = _snippet(masker.mask_bytes(after), lines[0], last)
         report = f"Edited {context.show(path)}: {outcome} at {_listed(lines)}.\n{snippet}"
         known = seen.known_lines
-        if known is not None:
+        if known is not None:  # each replacement within the known lines moves their end
             growth = new.count(b"\n") - old.count(b"\n")
             known = max(known + growth * sum(line <= known for line in lines), 0)
         return save(path, before, after, context, outcome=outcome, report=report, known_lines=known)
@@ -86,7 +86,7 @@ def _with_lf(text: bytes) -> bytes:
 
 
 def _without_secrets(text: bytes, masker: Masker) -> bytes:
-    """NULs, which no input holds, in their place: an edit must not match inside what the model cannot see."""
+    """Overwrites secrets with NULs, which no input holds, so that nothing can match inside one."""
     blanked = bytearray(text)
     for start, end in masker.spans(text, 0, len(text)):
         blanked[start:end] = bytes(end - start)
@@ -117,6 +117,7 @@ def _listed(lines: list[int]) -> str:
 
 def _replace(contents: bytes, starts: list[int], length: int, new: bytes) -> bytes:
     """`starts` and `length` are measured with each CRLF as one byte."""
+    # Where each CRLF lies by that measure. A position moves on by one byte for each CRLF before it.
     crlfs = [match.start() - earlier for earlier, match in enumerate(re.finditer(b"\r\n", contents))]
     pieces, done = [], 0
     for start in starts:

@@ -3,9 +3,10 @@
 import heapq
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -16,6 +17,7 @@ from clew.system.threads import Stop, in_thread
 from clew.tools.base import CallContext, Tool, ToolError
 from clew.tools.lines import counted
 from clew.tools.paths import require_existing
+from clew.tools.shortlist import MOST_COUNTED, shortlist
 
 _SHOWN = 100  # Claude Code's documented number
 
@@ -42,20 +44,18 @@ class GlobTool(Tool[GlobInput]):
         return await in_thread(lambda stop: _search(folder, pattern, context, stop))
 
 
-def matcher(patterns: list[str], *, at_any_depth: bool = False) -> Callable[[str], bool]:
-    """Tests a relative path. With `at_any_depth`, a pattern with no slash is matched to the name."""
+def path_pattern(globs: list[str], *, at_any_depth: bool = False) -> re.Pattern[str]:
+    """Matches a relative path. With `at_any_depth`, a glob with no slash is matched to the file's name."""
     from wcmatch import glob
     from wcmatch._wcparse import PatternLimitException
 
     flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.NEGATE | glob.NEGATEALL
     try:
-        return glob.compile(patterns, flags=flags | (glob.MATCHBASE if at_any_depth else 0)).match
+        included, excluded = glob.translate(globs, flags=flags | (glob.MATCHBASE if at_any_depth else 0))
     except PatternLimitException:
         raise ToolError("The braces expand to too many patterns. Use a wildcard instead.") from None
-
-
-def withheld_note(files: int) -> list[str]:
-    return [f"[{counted(files, 'file')} left out by the user's permission rules.]"] if files else []
+    # One expression is several times as quick to test as wcmatch's own matcher.
+    return re.compile("".join(f"(?!{each})" for each in excluded) + f"(?:{'|'.join(included) or '(?!)'})")
 
 
 def _split(call: GlobInput, context: CallContext) -> tuple[Path, str]:
@@ -71,34 +71,44 @@ def _split(call: GlobInput, context: CallContext) -> tuple[Path, str]:
 
 
 def _search(folder: Path, pattern: str, context: CallContext, stop: Stop) -> Output:
-    found = withheld = 0
-    newest: list[tuple[int, str]] = []
-    for name, entry in _matching(folder, pattern, stop):
-        if context.withholds and not context.may_read(folder / name):
-            withheld += 1
-            continue
-        try:
-            modified = entry.stat().st_mtime_ns
-        except OSError:  # it has just been removed
-            continue
-        (heapq.heappush if found < _SHOWN else heapq.heappushpop)(newest, (modified, name))
-        found += 1
+    found = 0
 
-    lines = [context.show(folder / name) for _, name in sorted(newest, key=lambda file: (-file[0], file[1]))]
-    if found > _SHOWN:
+    def newest_first() -> Iterator[tuple[int, str]]:
+        nonlocal found
+        for name, entry in _matching(folder, pattern, stop):
+            try:
+                status = entry.stat()
+            except OSError:  # it has just been removed, or is a link that leads nowhere
+                continue
+            if S_ISREG(status.st_mode):
+                found += 1
+                yield -status.st_mtime_ns, name
+
+    if context.withholds:
+        files = shortlist(newest_first(), MOST_COUNTED + 1, lambda file: context.may_read(folder / file[1]))
+        found = len(files)
+    else:
+        files = heapq.nsmallest(_SHOWN, newest_first())
+
+    lines = [context.show(folder / name) for _, name in files[:_SHOWN]]
+    outcome = counted(found, "file")
+    if context.withholds and found > MOST_COUNTED:
+        outcome = f"over {counted(MOST_COUNTED, 'file')}"
+        lines.append(f"[Over {MOST_COUNTED - _SHOWN:,} more, all older. Narrow the pattern or the path.]")
+    elif found > _SHOWN:
         lines.append(f"[{found - _SHOWN:,} more, all older. Narrow the pattern or the path.]")
     elif not found:
         deeper = "" if "**" in pattern else f" To look in subfolders too, use **/{pattern}."
-        lines.append(f"No files match in {folder}.{deeper}")
-    text = "\n".join(lines + withheld_note(withheld))
-    return Output(os.fsencode(text).decode(errors="replace"), counted(found, "file"))
+        withheld = " Any that the user's permission rules cover are left out." if context.withholds else ""
+        lines.append(f"No files match in {folder}.{deeper}{withheld}")
+    return Output(os.fsencode("\n".join(lines)).decode(errors="replace"), outcome)
 
 
 def _matching(root: Path, pattern: str, stop: Stop) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Files and their relative paths. A link to a folder is not followed: it may lead anywhere."""
+    """Entries and their relative paths. A link to a folder is not followed: it may lead anywhere."""
     depth = None if "**" in pattern else pattern.count("/")
     by_name = re.fullmatch(r"\*\*/([^/!]+)", pattern)  # the usual form, and four times as quick to test
-    matches = matcher([by_name[1] if by_name else pattern])
+    matches = path_pattern([by_name[1] if by_name else pattern]).match
     pending = [""]
     while pending:
         stop.check()
@@ -110,12 +120,5 @@ def _matching(root: Path, pattern: str, stop: Stop) -> Iterator[tuple[str, os.Di
                 if entry.is_dir(follow_symlinks=False):
                     if depth is None or prefix.count("/") < depth:
                         pending.append(f"{prefix}{name}/")
-                elif matches(name if by_name else prefix + name) and _is_file(entry):
+                elif matches(name if by_name else prefix + name):
                     yield prefix + name, entry
-
-
-def _is_file(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_file()
-    except OSError:  # a loop of links
-        return False

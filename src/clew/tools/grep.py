@@ -7,7 +7,7 @@ import heapq
 import os
 import re
 import subprocess
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from itertools import islice
 from typing import Annotated, Literal
@@ -19,18 +19,25 @@ from clew.session.output import Output
 from clew.system.processes import Processes
 from clew.system.threads import Stop, in_thread
 from clew.tools.base import CallContext, Tool, ToolError
-from clew.tools.glob import matcher
+from clew.tools.glob import path_pattern
 from clew.tools.lines import counted
 from clew.tools.paths import require_existing, require_file
 from clew.tools.searchers import Query, searcher
+from clew.tools.shortlist import MOST_COUNTED, shortlist
 
 _TIME_LIMIT = 60  # seconds
 _MOST_RESULTS = 10_000  # what a head_limit of 0 stands for: a few megabytes at worst
 _LINE_BYTES = 600  # minified files have lines of megabytes
-_PATH_BYTES = 4200  # PATH_MAX, and a count
 _FILES_PER_RUN = 100  # keeps a command line within every system's limit
-# rg writes once for each file. To wake for each of many thousands would take a processor away from it.
-_EAGER_READS, _SMALL_READ, _GATHERING = 100, 16_384, 0.002
+_COUNT = rb"(?:\./)?([^\0]*)\0(\d+)\r?\n"  # a file's name may itself hold a line break
+# rg writes once for each file, and waking for each of many thousands would take a processor away from it.
+# So after the first reads, a small one is followed by a pause in which output gathers.
+_EAGER_READS = 100
+_SMALL_READ = 16_384  # bytes
+_PAUSE = 0.002  # seconds
+
+_Matches = tuple[bytes, int]
+"""A file's relative path, and how many of its lines match."""
 
 
 class GrepInput(Struct, frozen=True):
@@ -85,7 +92,10 @@ class _Search:
             path = path.resolve() if path.is_symlink() else path  # git does not follow links
             self._folder, self._only_file = path.parent, path.name
         self._prefix = f"{context.show(self._folder).rstrip('/')}/".removeprefix("./")
-        query = Query(call.pattern, call.ignore_case, call.multiline, call.type)
+        self._globs = [
+            glob.strip().removeprefix("./") for glob in re.split(r",(?![^{]*})", call.glob) if glob.strip()
+        ]
+        query = Query(call.pattern, call.ignore_case, call.multiline, call.type, _extensions(self._globs))
         self._searcher = searcher(query, self._folder, context.env)
         self._files = self._lines = 0
 
@@ -93,13 +103,11 @@ class _Search:
         call = self._call
         end = call.offset + min(call.head_limit or _MOST_RESULTS, _MOST_RESULTS)
         # A file gives one result at least. One result more shows whether there is another page.
-        with closing(self._counts()) as counts:
-            files = heapq.nsmallest(end + 1, counts)
+        files, outcome = self._first_files(end + 1)
         with closing(self._results(files)) as results:
             page = list(islice(results, call.offset, end + 1))
 
-        outcome = f"{counted(self._lines, 'matching line')} in {counted(self._files, 'file')}"
-        if not self._files:
+        if not files:
             page, outcome = ["No matches."], "no matches"
         elif not page:
             page = [f"[Nothing at offset {call.offset}: there are {outcome}.]"]
@@ -107,55 +115,76 @@ class _Search:
             page[-1] = f"[In all, {outcome}. Narrow the search, or go on with offset={end}.]"
         elif call.output_mode == "count":
             page.append(f"[In all, {outcome}.]")
-        text = "\n".join(page)
-        return Output(os.fsencode(text).decode(errors="replace"), outcome)
+        return Output(os.fsencode("\n".join(page)).decode(errors="replace"), outcome)
 
-    def _counts(self) -> Generator[tuple[str, int]]:
-        wanted = _glob_filter(self._call.glob, self._prefix)
+    def _first_files(self, wanted: int) -> tuple[list[_Matches], str]:
+        """By path, with a phrase for how much matches in all."""
+        with closing(self._counts()) as counts:
+            if not self._context.withholds:
+                return heapq.nsmallest(wanted, counts), _totals(self._lines, self._files)
+            size = max(wanted, MOST_COUNTED + 1)
+            files = shortlist(
+                counts, size, lambda file: self._context.may_read(self._folder / os.fsdecode(file[0]))
+            )
+        if len(files) == size:
+            return files[:wanted], f"matches in over {counted(size - 1, 'file')}"
+        return files[:wanted], _totals(sum(lines for _, lines in files), len(files))
+
+    def _counts(self) -> Generator[_Matches]:
+        """Of every file that matches, whether it may be read or not."""
         scope = self._searcher.files([self._only_file]) if self._only_file else self._searcher.whole_folder
-        held = ""
-        for line in self._run(["--count", "--null", *scope], _PATH_BYTES):
-            name, separator, count = (held + line).removeprefix("./").partition("\0")
-            held = "" if separator else f"{name}\n"  # a file's name may hold a line break
-            if not separator or not wanted(name):
-                continue
-            # Not even a count of withheld files is given: it would tell what they hold, a guess at a time.
-            if self._context.withholds and not self._context.may_read(self._folder / name):
-                continue
-            self._files += 1
-            self._lines += int(count)
-            yield name, int(count)
+        wanted = path_pattern(self._globs, at_any_depth=True) if self._globs else None
+        # Models start a glob from the searched folder, or else from the working directory.
+        from_cwd = any(glob.removeprefix("!").startswith(self._prefix) for glob in self._globs)
+        prefix = self._prefix if from_cwd else ""
+        unfinished = b""
+        for chunk in self._run(["--count", "--null", *scope]):
+            *fields, unfinished = re.split(_COUNT, unfinished + chunk)
+            found = list(zip(fields[1::3], map(int, fields[2::3]), strict=True))
+            if wanted:
+                found = [file for file in found if wanted.match(prefix + os.fsdecode(file[0]))]
+            self._files += len(found)
+            self._lines += sum(lines for _, lines in found)
+            yield from found
 
-    def _results(self, files: list[tuple[str, int]]) -> Generator[str]:
+    def _results(self, files: list[_Matches]) -> Generator[str]:
+        call, names = self._call, [os.fsdecode(name) for name, _ in files]
+        if call.output_mode == "files_with_matches":
+            yield from (self._prefix + name for name in names)
+        elif call.output_mode == "count":
+            yield from (f"{self._prefix}{os.fsdecode(name)}:{lines}" for name, lines in files)
+        else:
+            yield from self._content(names)
+
+    def _content(self, names: list[str]) -> Generator[str]:
         call = self._call
-        if call.output_mode != "content":
-            for name, count in files:
-                yield self._prefix + (f"{name}:{count}" if call.output_mode == "count" else name)
-            return
         around = call.around or call.context
         before, after = (around if lines is None else lines for lines in (call.before, call.after))
         options = ["--line-number" if call.numbers else "--no-line-number", "--threads=1"]
         options += ["-o"] if call.only_match else [f"-B{before}", f"-A{after}"]
-        for start in range(0, len(files), _FILES_PER_RUN):
+        for start in range(0, len(names), _FILES_PER_RUN):
             if start and (before or after):
                 yield "--"
-            names = [name for name, _ in files[start : start + _FILES_PER_RUN]]
-            for line in self._run([*options, *self._searcher.files(names)], _LINE_BYTES):
+            for line in self._cut_lines(
+                [*options, *self._searcher.files(names[start : start + _FILES_PER_RUN])]
+            ):
                 yield line if line == "--" else self._prefix + line.removeprefix("./")
 
-    def _run(self, arguments: list[str], width: int) -> Iterator[str]:
-        command = [*self._searcher.command, *arguments]
-        with self._processes.start(
-            command, self._folder, self._searcher.env, stderr=subprocess.PIPE
-        ) as child:
-            unfinished, masker = b"", self._context.masker
+    def _cut_lines(self, arguments: list[str]) -> Generator[str]:
+        unfinished, masker = b"", self._context.masker
+        for chunk in self._run(arguments):
+            *lines, unfinished = (unfinished[: _LINE_BYTES + masker.reach + 1] + chunk).split(b"\n")
+            for line in lines:
+                shown = masker.part(line, 0, _LINE_BYTES) + "…".encode() if len(line) > _LINE_BYTES else line
+                yield os.fsdecode(shown.removesuffix(b"\r"))
+
+    def _run(self, arguments: list[str]) -> Generator[bytes]:
+        command, env = [*self._searcher.command, *arguments], self._searcher.env
+        with self._processes.start(command, self._folder, env, stderr=subprocess.PIPE) as child:
             for reads, chunk in enumerate(child.output(_TIME_LIMIT, self._stop)):
                 if reads > _EAGER_READS and len(chunk) < _SMALL_READ:
-                    self._stop.wait(_GATHERING)
-                *lines, unfinished = (unfinished[: width + masker.reach + 1] + chunk).split(b"\n")
-                for line in lines:
-                    shown = masker.part(line, 0, width) + "…".encode() if len(line) > width else line
-                    yield os.fsdecode(shown.removesuffix(b"\r"))
+                    self._stop.wait(_PAUSE)
+                yield chunk
         if child.exit_code is None:
             raise ToolError(f"The search took over {_TIME_LIMIT} s. Narrow it with `path` or `type`.")
         # rg also exits 2 for a file that it could not open, but is told to keep quiet about that.
@@ -164,12 +193,12 @@ class _Search:
             raise ToolError(f"The search failed: {cause}")
 
 
-def _glob_filter(text: str, prefix: str) -> Callable[[str], bool]:
-    """Globs are separated by commas. Models start them from the searched folder or the working directory."""
-    globs = [glob.strip().removeprefix("./") for glob in re.split(r",(?![^{]*})", text) if glob.strip()]
-    if not globs:
-        return lambda name: True
-    matches = matcher(globs, at_any_depth=True)
-    if any(glob.removeprefix("!").startswith(prefix) for glob in globs):
-        return lambda name: matches(prefix + name)
-    return matches
+def _totals(lines: int, files: int) -> str:
+    return f"{counted(lines, 'matching line')} in {counted(files, 'file')}"
+
+
+def _extensions(globs: list[str]) -> list[str]:
+    """Where the globs are all like `*.py` or `*.{ts,tsx}`, no other file need be opened."""
+    if not all(re.fullmatch(r"\*\.(\w+|\{\w+(,\w+)+\})", glob.removeprefix("**/")) for glob in globs):
+        return []
+    return re.findall(r"\w+", " ".join(globs))

@@ -19,6 +19,7 @@ _LEAST_PATCHES = 256  # about 450 pixels square, below which little can be made 
 _MOST_BYTES = 1_000_000  # a tenth of what a provider takes, so that a request holds several
 _MOST_PIXELS = 64_000_000  # 256 MB once decoded: two 8K screens
 _PNG = b"\x89PNG\r\n\x1a\n"
+_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
 _QUALITY = 85
 _SHRINK = 0.8
 
@@ -49,9 +50,11 @@ def fitted(size: tuple[float, float], most_patches: int) -> tuple[int, int]:
     most = min(max(most_patches, _LEAST_PATCHES), _MOST_PATCHES)
     width, height = size
     scale = min(1, _LONGEST_SIDE / max(size), PATCH * math.sqrt(most / (width * height)))
-    while patches(*(scaled := (max(1, round(width * scale)), max(1, round(height * scale))))) > most:
+    while True:
+        scaled = max(1, round(width * scale)), max(1, round(height * scale))
+        if patches(*scaled) <= most:
+            return scaled
         scale *= 0.99  # a part of a patch costs a whole one
-    return scaled
 
 
 def encoded(image: Image.Image, *, lossless: bool = True) -> Picture:
@@ -71,8 +74,9 @@ def _without_damaged_extras(png: bytes) -> bytes:
     """Browsers skip an optional chunk whose checksum is wrong. Pillow refuses the whole image."""
     kept, at = [_PNG], len(_PNG)
     while at < len(png):
-        chunk = png[at : at + 12 + int.from_bytes(png[at : at + 4])]
-        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+        chunk = png[at : at + 12 + int.from_bytes(png[at : at + 4])]  # length, type, data, checksum
+        is_optional = chunk[4:5].islower()
+        if not is_optional or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
             kept.append(chunk)
         at += len(chunk)
     return b"".join(kept)
@@ -84,18 +88,18 @@ def _prepared(image: Image.Image, data: bytes, most_patches: int) -> Picture:
     image.draft(None, size)  # a JPEG can be decoded at a fraction of its size
     if image.width * image.height > _MOST_PIXELS:
         raise _too_large()
-    frames = format != "MPO" and getattr(image, "is_animated", False)  # an MPO is a photo and its previews
-    turn = image.getexif().get(ExifTags.Base.Orientation, 1)
+    is_animated = format != "MPO" and getattr(image, "is_animated", False)  # an MPO is a photo and previews
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
     image.load()
     plain = format in _SENT_AS_IT_IS and image.mode in ("RGB", "L") and not image.has_transparency_data
-    if plain and not (frames or image.getexif()) and size == original and len(data) <= _MOST_BYTES:
+    if plain and not (is_animated or image.getexif()) and size == original and len(data) <= _MOST_BYTES:
         return Picture(data, format.lower(), size, original)
     ImageOps.exif_transpose(image, in_place=True)
-    if turn in (5, 6, 7, 8) and format != "TIFF":  # Pillow gives a TIFF's size upright from the start
+    if orientation in _ON_ITS_SIDE and format != "TIFF":  # Pillow gives a TIFF's size upright from the start
         original, size = original[::-1], size[::-1]
     scaled = _in_eight_bits(image).resize(size, Image.Resampling.LANCZOS)
     picture = encoded(_opaque(scaled), lossless=format not in ("JPEG", "MPO"))
-    return Picture(picture.data, picture.format, picture.size, original, frames)
+    return Picture(picture.data, picture.format, picture.size, original, is_animated)
 
 
 def _in_eight_bits(image: Image.Image) -> Image.Image:

@@ -13,27 +13,23 @@ from clew.tools.picture import Picture
 _LARGEST_FILE = 64 << 20  # it is read whole. A camera's JPEG is a third of this
 _LONGEST_LABEL = 100
 _CAPTION_TOKENS = 100
-_SAMPLE = "0" * 1_000  # what it counts as shows how many tokens the session takes a unit of weight for
+_SAMPLE = "0" * 1_000  # counting it gives the session's current ratio of tokens to weight
 
 
 def media_from(data: bytes, label: str, context: CallContext) -> Media:
-    """Raises ToolError. A large image takes a good part of a second, so a thread is the place for this."""
+    """Raises ToolError. Call it in a thread: a large image takes a good part of a second."""
     return stored(_picture(data, label, context), label, context)
 
 
-def require_size(path: Path, size: int) -> None:
+def read_image(file: BinaryIO, path: Path, size: int, context: CallContext) -> Output:
     if size > _LARGEST_FILE:
         raise ToolError(f"{path} is over {_LARGEST_FILE >> 20} MB. Make a smaller copy, and read that.")
-
-
-def read_image(file: BinaryIO, path: Path, size: int, context: CallContext) -> Output:
-    require_size(path, size)
     picture = _picture(file.read(size), str(path), context)
     outcome = "image of {}x{} pixels".format(*picture.original)
     notes = [f"{context.show(path)}: an {outcome}, in {size:,} bytes."]
     if picture.size != picture.original:
         notes.append("It is scaled to {}x{}. For more detail, crop it and read that.".format(*picture.size))
-    if picture.frames:
+    if picture.is_animated:
         notes.append("This is only the first of its frames.")
     return Output(f"[{' '.join(notes)}]", outcome, paged=True, media=(stored(picture, path.name, context),))
 

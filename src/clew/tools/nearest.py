@@ -1,6 +1,7 @@
 """Why an edit's old text was not found, and where the nearest thing to it is. Nothing is applied by guess."""
 
 import re
+import unicodedata
 from bisect import bisect_right
 from collections import defaultdict
 from itertools import accumulate, islice
@@ -9,6 +10,7 @@ from clew.tools.lines import excerpt
 
 _SHOWN_LINES = 40
 _NUMBER_PREFIX = r"(?m)^ *\d+(?:\t|→|: ?|\| ?|$)"
+_HARD_TO_SEE = ("Cc", "Cf", "Zs", "Zl", "Mn")  # Unicode's controls, invisible marks, spaces and loose accents
 
 # These bound the search at a few dozen scans of the file, and a few comparisons.
 _PROBES = 40
@@ -22,21 +24,28 @@ _SIMILAR = 0.6  # difflib's own threshold for a close match
 def explain_miss(lines: list[str], old: str, new: str) -> str:
     file = _Squeezed(lines)
     if found := file.find(old):
-        return f"Only whitespace differs (check tabs, spaces and blank lines). {_quote(lines, found)}"
+        return f"Only whitespace differs (check tabs, spaces and blank lines). {_quote(lines, found, old)}"
     if found := file.find(re.sub(_NUMBER_PREFIX, "", old)):
-        return f"It includes Read's line numbers: leave them out of both strings. {_quote(lines, found)}"
+        return f"It includes Read's line numbers: leave them out of both strings. {_quote(lines, found, old)}"
     if not (found := file.nearest(old)):
         return "Nothing in the file is close to it. Check the path, or Read the file again."
     nearby = "\n".join(lines[found.start : found.stop + new.count("\n")])
     if new.strip() and new.strip() not in old and new.strip() in nearby:
-        return f"new_string is there already, so this edit may have been made. {_quote(lines, found)}"
+        return f"new_string is there already, so this edit may have been made. {_quote(lines, found, old)}"
     if "\ufffd" in old:
         return "Each \ufffd stands for a byte that is not UTF-8. Edit the text around it, or use Bash."
-    return f"This is the nearest match. {_quote(lines, found)}"
+    return f"This is the nearest match. {_quote(lines, found, old)}"
 
 
-def _quote(lines: list[str], found: range) -> str:
-    return f"The file has:\n{excerpt(lines[found.start : found.stop], found.start + 1, _SHOWN_LINES)}"
+def _quote(lines: list[str], found: range, old: str) -> str:
+    quoted = excerpt(lines[found.start : found.stop], found.start + 1, _SHOWN_LINES)
+    lacking = sorted(set(quoted) - set(old) - set(" \t\n"))
+    unseen = [each for each in lacking if unicodedata.category(each) in _HARD_TO_SEE]
+    names = ", ".join(f"U+{ord(each):04X} {unicodedata.name(each, '')}".strip() for each in unseen)
+    note = (
+        f"\n[It holds characters that are hard to see, and that old_string lacks: {names}.]" if names else ""
+    )
+    return f"The file has:\n{quoted}{note}"
 
 
 def _squeeze(text: str) -> str:
@@ -59,7 +68,10 @@ class _Squeezed:
         return range(self._line_at(start), self._line_at(start + len(wanted) - 1) + 1)
 
     def nearest(self, wanted: str) -> range | None:
-        """Short probes from the text vote for where it starts, rare ones most; difflib judges the leaders."""
+        """Each place where a short piece of `wanted` occurs is a vote for a starting line.
+
+        A rare piece's vote counts for more. Only the lines with the most votes are compared in full.
+        """
         from difflib import SequenceMatcher
 
         rows = [_squeeze(row) for row in wanted.strip().split("\n")]

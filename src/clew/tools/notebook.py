@@ -11,9 +11,7 @@ from clew.session.output import Output
 from clew.tools.base import CallContext, Tool, ToolError
 from clew.tools.change import current_version, refuse_markers, save
 from clew.tools.notebook_file import Cell, Notebook, joined
-from clew.tools.notebook_text import STAND_IN, embedded_data, render_notebook
-
-__all__ = ["NotebookEditTool", "render_notebook"]
+from clew.tools.notebook_text import STAND_IN, embedded_data
 
 _LISTED = 30
 _RENAMED = "Cells here are named by position, so any after it have new names."
@@ -57,12 +55,9 @@ class NotebookEditTool(Tool[NotebookEditInput]):
         except ValueError as error:
             raise ToolError(f"{path} cannot be changed as a notebook: {error}. Use Edit or Write.") from None
 
-        change: _Change | None
-        if call.edit_mode == "delete":
-            change = _delete(notebook, call)
-        else:
+        if call.edit_mode != "delete":
             refuse_markers(call.new_source, before, context.masker)
-            change = (_insert if call.edit_mode == "insert" else _replace)(notebook, call)
+        change = {"replace": _replace, "insert": _insert, "delete": _delete}[call.edit_mode](notebook, call)
         if change is None:
             return Output(f"Cell {call.cell_id} already has this source.", "no change", facts=(seen,))
         report = f"Edited {context.show(path)}: {change.outcome}. {change.note}".rstrip()
@@ -90,9 +85,8 @@ def _insert(notebook: Notebook, call: NotebookEditInput) -> _Change:
     blank: Cell = {**identity, "metadata": {}, "source": []}
     cell = _changed(blank, call.cell_type, _with_data(call.new_source, notebook))
     name = cell["id"] if identity and notebook.has_ids else f"cell-{at}"
-    return _Change(
-        notebook.inserting(at, cell), f"inserted cell {name}", "" if notebook.has_ids else _RENAMED
-    )
+    after = notebook.inserting(at, cell)
+    return _Change(after, f"inserted cell {name}", "" if notebook.has_ids else _RENAMED)
 
 
 def _delete(notebook: Notebook, call: NotebookEditInput) -> _Change:
@@ -118,6 +112,7 @@ def _with_data(source: str, notebook: Notebook) -> str:
 
 
 def _changed(old: Cell, kind: str, source: str) -> Cell:
+    """With the keys that its type allows, and its source in the form that it had: a string or lines."""
     lines = source if isinstance(old["source"], str) else source.splitlines(keepends=True)
     cell = old | {"cell_type": kind, "source": lines}
     unrun: Cell = {"execution_count": None, "outputs": []}

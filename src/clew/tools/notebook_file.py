@@ -34,6 +34,7 @@ class Notebook:
         """What the model calls each cell: its id, or its position unless all have an id of their own."""
         minor = parsed.get("nbformat_minor")
         self.takes_ids = (isinstance(minor, int) and minor >= _FIRST_WITH_IDS) or (self.has_ids and bool(ids))
+        """Whether a new cell must be given an id."""
 
     def replacing(self, at: int, cell: Cell) -> bytes:
         _, spans = self._spans()
@@ -71,6 +72,7 @@ class Notebook:
 
     def _written(self, cell: Cell) -> str:
         indent = self._margin(1).lstrip("\r\n") if self._margin(1) else None
+        # Some programs save all that is not ASCII as \u escapes, and then so is the new cell.
         escapes = self._text.isascii() and bool(re.search(r"(?<!\\)\\u(?!00[0-7])", self._text))
         return json.dumps(cell, indent=indent, ensure_ascii=escapes).replace("\n", self._margin(2))
 

@@ -50,6 +50,7 @@ def read_pdf(file: BinaryIO, path: Path, pages: str, offset: int, context: CallC
 def _within_budget(
     pages: Iterator[Page], spans: Spans, total: int, offset: int, name: str, context: CallContext
 ) -> Output:
+    """As many whole pages as fit, or else the start of the first. `spans` are the pages still to be shown."""
     left = context.budget - _FOOTER_TOKENS
     texts: list[str] = []
     media: list[Media] = []
@@ -58,13 +59,15 @@ def _within_budget(
         lines = re.findall(_LINE, context.masker.mask(page.text or "[No text.]"))
         if offset > len(lines):
             raise ToolError(f"Page {page.number} has only {counted(len(lines), 'line')}. Leave out `offset`.")
-        heading = f"[Page {page.number} of {total}{f', from line {offset}' * (offset > 1)}]"
+        continued = f", from line {offset}" if offset > 1 else ""
+        heading = f"[Page {page.number} of {total}{continued}]"
         label = f"{name}, page {page.number}"
         images = [stored(page.picture, label, context)] if page.picture and offset == 1 else []
         left -= context.count(heading) + 2 + tokens_of(sum(map(weigh_media, images)), context)
         shown: list[str] = []
         for line in lines[offset - 1 :]:
-            if (left := left - context.count(line + "\n")) < 0 and (shown or texts):
+            left -= context.count(line + "\n")
+            if left < 0 and (shown or texts):
                 break
             shown.append(line)
         is_whole = offset + len(shown) > len(lines)
@@ -75,13 +78,17 @@ def _within_budget(
         if not is_whole:
             onward = f", offset={offset + len(shown)}"
             break
-        (first, last), *later = spans
-        spans, offset = [(first + 1, last), *later] if first < last else later, 1
+        spans, offset = _without_first_page(spans), 1
     outcome = f"{len(texts)} of {counted(total, 'page')}"
     if spans:
         rest = ",".join(f"{first}-{last}" if first < last else str(first) for first, last in spans)
         texts.append(f'[There is more. Read on with pages="{rest}"{onward}.]')
     return Output("\n\n".join(texts), outcome, paged=True, media=tuple(media))
+
+
+def _without_first_page(spans: Spans) -> Spans:
+    (first, last), *later = spans
+    return [(first + 1, last), *later] if first < last else later
 
 
 def _parse(pages: str) -> Spans:
@@ -117,7 +124,6 @@ def _answers(
     if child.exit_code is None:
         raise ToolError(f"{path} was still not read after {_SECONDS} seconds. Try fewer `pages`, or others.")
     if child.exit_code:
-        cause = (
-            child.errors.decode(errors="replace").strip().rpartition("\n")[2] or f"status {child.exit_code}"
-        )
+        last_line = child.errors.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = last_line or f"status {child.exit_code}"
         raise ToolError(f"The PDF reader failed on {path}: {one_line(cause, 200)}. Try other `pages`.")

@@ -9,5 +9,5 @@ class Picture(Struct, frozen=True):
     size: tuple[int, int]
     original: tuple[int, int]
     """Its size before it was scaled, once upright."""
-    frames: bool = False
-    """It is the first of several."""
+    is_animated: bool = False
+    """`data` is only its first frame."""

@@ -41,6 +41,8 @@ class Query(Struct, frozen=True):
     ignore_case: bool
     multiline: bool
     file_type: str
+    extensions: list[str]
+    """If there are any, files with other endings may be skipped."""
 
 
 class Searcher(Struct, frozen=True):
@@ -66,8 +68,15 @@ def searcher(query: Query, folder: Path, env: Mapping[str, str]) -> Searcher:
 
 def _ripgrep(rg: str, query: Query, folder: Path, env: Mapping[str, str]) -> Searcher:
     command = [rg, "--no-config", "--no-messages", "--no-ignore-messages", "--no-heading", "-H", "--crlf"]
-    command += ["-i"] * query.ignore_case + ["--multiline", "--multiline-dotall"] * query.multiline
-    whole_folder = ["--hidden", "--glob=!.git"] + [f"--type={query.file_type}"] * bool(query.file_type)
+    if query.ignore_case:
+        command.append("-i")
+    if query.multiline:
+        command += ["--multiline", "--multiline-dotall"]
+    whole_folder = ["--hidden", "--glob=!.git"]
+    if query.file_type:
+        whole_folder.append(f"--type={query.file_type}")
+    elif query.extensions:  # as a type, since --glob would bring back ignored files
+        whole_folder += [*(f"--type-add=wanted:*.{end}" for end in query.extensions), "--type=wanted"]
     if not git.repository_root(folder):
         whole_folder += ["--no-require-git", "--no-ignore-parent"]
     command.append(f"--regexp={query.pattern}")
@@ -82,5 +91,6 @@ def _git_grep(start: list[str], env: dict[str, str], query: Query, folder: Path)
     command += ["-I", "-P", *["-i"] * query.ignore_case, "-e", f"(*ANYCRLF){query.pattern}"]
     # Like rg, search an ignored folder when it is asked for by name.
     whole_folder = [] if git.is_ignored(folder, env) else ["--exclude-standard"]
-    whole_folder += ["--", *(f"*.{end}" for end in _EXTENSIONS.get(query.file_type, query.file_type).split())]
+    extensions = _EXTENSIONS.get(query.file_type, query.file_type).split() or query.extensions
+    whole_folder += ["--", *(f"*.{end}" for end in extensions)]
     return Searcher(command, env | {"LC_ALL": "C.UTF-8"}, whole_folder, literal=":(literal)")

@@ -71,23 +71,22 @@ class WebFetchTool(Tool[WebFetchInput]):
         cached = self._cached(url)
         page = cached or await self._fetch(url, context)
         if isinstance(page, Moved):
-            report = (
-                f"{url} redirects to another site: {page.url}\nTo follow it, call WebFetch with that URL."
-            )
-            return Output(report, "redirected")
+            advice = "To follow it, call WebFetch with that URL."
+            return Output(f"{url} redirects to another site: {page.url}\n{advice}", "redirected")
 
-        source = page.url + " (cached)" * bool(cached)
-        source += "" if page.is_whole else f", cut off after {LARGEST_MB} MB"
+        source = f"{page.url} (cached)" if cached else page.url
+        if not page.is_whole:
+            source += f", cut off after {LARGEST_MB} MB"
         text = escape(page.text) or "[The page has no text. It may need JavaScript.]"
         whole, size = f"[From {source}. {_DATA}]\n{text}", counted(len(page.text), "character")
         tokens = context.count(whole)
         # A result that is not paged gets at least two fifths of the budget.
         if tokens <= min(_SHORT_TOKENS, context.budget * 2 // 5):
             return Output(whole, size)
-        read = text[: len(text) * _ASKED_TOKENS // tokens]
-        if not (answer := await self._answer(context.masker.mask(call.prompt), page.url, read)):
+        opening = text[: len(text) * _ASKED_TOKENS // tokens]
+        if not (answer := await self._answer(context.masker.mask(call.prompt), page.url, opening)):
             return Output(whole, size)
-        part = "" if read == text else f"the first {len(read):,} characters of "
+        part = "" if opening == text else f"the first {len(opening):,} characters of "
         report = f"[A smaller model's answer from {part}{source}. {_DATA}]\n{escape(answer)}"
         return Output(report, f"answered from {size}", original=whole)
 

@@ -12,7 +12,7 @@ from clew.providers.endpoint import Endpoint
 from clew.providers.errors import ProviderError
 from clew.system.threads import in_thread
 from clew.tools.base import CallContext, ToolError
-from clew.tools.read import is_binary
+from clew.tools.contents import is_binary
 from clew.tools.web_address import host_of, web_address
 from clew.version import VERSION
 
@@ -85,8 +85,10 @@ async def _get(url: httpx2.URL, context: CallContext) -> Page | Moved:
 
 async def _page(response: httpx2.Response, masker: Masker) -> Page:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    body, is_whole = await _body(response, masker) if re.fullmatch(_TEXT, kind) else (None, False)
-    text = None if body is None else await _as_text(body, kind, response)
+    text, is_whole = None, False
+    if re.fullmatch(_TEXT, kind):
+        body, is_whole = await _body(response, masker)
+        text = await _as_text(body, kind, response)
     if not response.is_success:
         said = f" It says: {one_line(masker.mask(text), _QUOTED)}" if text else ""
         raise ToolError(f"{response.url} answered HTTP {response.status_code}.{said}")
