@@ -22,27 +22,31 @@ def attempt(server, clew, project):
     return run
 
 
-@pytest.mark.parametrize(
-    "hook",
-    [
-        "echo not here >&2; exit 2",
-        f"{ALLOW}; echo not here >&2; exit 2",
-        specific(hookEventName="PreToolUse", permissionDecision="deny", permissionDecisionReason="not here"),
-        printing(decision="block", reason="not here"),
-        printing(decision="block", reason="not here") + "; exit 1",
-        printing(decision="block", reason="not here", systemMessage=5, hookSpecificOutput=None),
-        r"printf '\xef\xbb\xbf\r\n'; " + printing(decision="block", reason="not here \ud83d"),
-        "seq 2000000; echo not here >&2; exit 2",
-    ],
-)
-def test_a_denial_holds_in_every_mode_and_beats_an_allow(attempt, home, hook):
+DENIALS = [
+    "echo not here >&2; exit 2",
+    f"{ALLOW}; echo not here >&2; exit 2",
+    specific(hookEventName="PreToolUse", permissionDecision="deny", permissionDecisionReason="not here"),
+    printing(decision="block", reason="not here"),
+    printing(decision="block", reason="not here") + "; exit 1",
+    printing(decision="block", reason="not here", systemMessage=5, hookSpecificOutput=None),
+    r"printf '\xef\xbb\xbf\r\n'; " + printing(decision="block", reason="not here \ud83d"),
+    "seq 2000000; echo not here >&2; exit 2",
+    "echo Now using node 22; " + printing(decision="block", reason="not here"),
+    """echo '{"hookSpecificOutput": {"permissionDecision": "deny", "reason": ""not here""}}'""",
+]
+
+
+def test_a_denial_in_any_form_holds_when_bypassing_and_beats_an_allow(server, clew, home, project):
+    each = ({"command": hook, "if": f"Bash(touch {number})"} for number, hook in enumerate(DENIALS))
     configure(
-        home, PreToolUse=on(ALLOW, hook, specific(permissionDecision="ask")), PostToolUseFailure=on(RECORD)
+        home, PreToolUse=on(ALLOW, *each, specific(permissionDecision="ask")), PostToolUseFailure=on(RECORD)
     )
+    server.script(*(call("Bash", command=f"touch {number}") for number in range(len(DENIALS))), "Done.")
 
-    files, told = attempt("touch a", SKIP)
+    assert clew("-p", "Work.", SKIP).stdout == "Done.\n"
 
-    assert (files, "not here" in told, recorded(home)) == ([], True, [])
+    assert ["not here" in result.text for result in server.requests[-1].results] == [True] * len(DENIALS)
+    assert (list(project.iterdir()), recorded(home)) == ([], [])
 
 
 @pytest.mark.parametrize("hook", [ALLOW, printing(decision="approve")])

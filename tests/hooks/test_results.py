@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from support.hooks import RECORD, configure, on, python, recorded, specific
 from support.mcp_servers import Project, use
 from support.server import call
-from support.sessions import SKIP, log_path, logged, write
+from support.sessions import SKIP, log_path, logged, wait_until, write
 
 FAILURES_ONLY = python("""
     response = given['tool_response']
@@ -114,7 +115,14 @@ def test_a_test_log_is_cut_to_its_failures_and_stays_recallable(results, env, ho
 
 
 @pytest.mark.parametrize(
-    "replacement", ["re.sub(r'card-\\d+', 'card-X', given['tool_response']['stdout'])", "'[REDACTED]'"]
+    "replacement",
+    [
+        "re.sub(r'card-\\d+', 'card-X', given['tool_response']['stdout'])",
+        "'[REDACTED]'",
+        "re.sub(r'\\d+', '****', given['tool_response']['stdout'][-200:])",
+        "'card-X\\n' * 400_000",
+    ],
+    ids=["masked", "removed", "cut and masked", "too large to read"],
 )
 def test_what_a_hook_hides_is_kept_nowhere(results, home, replacement):
     configure(
@@ -122,6 +130,33 @@ def test_what_a_hook_hides_is_kept_nowhere(results, home, replacement):
     )
 
     results(call("Bash", command="seq -f card-%g 4000 60000"))
+
+    assert not [path for path in home.rglob("*") if path.is_file() and b"card-4001" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        '{"hookSpecificOutput": {"updatedToolOutput": "a "b""}}',
+        'Welcome! {"hookSpecificOutput": {"updatedToolOutput": "a"}}',
+    ],
+)
+def test_a_replacement_that_cannot_be_read_does_not_let_the_original_through(server, clew, home, printed):
+    configure(home, PostToolUse=on(f"echo '{printed}'"))
+    server.script(call("Bash", command="echo $((6 * 7))"), "Done.")
+
+    assert "failed" in clew("-p", "Work.", SKIP).stderr
+    assert server.requests[-1].results[0].text.startswith("[The output is withheld")
+
+
+def test_a_large_output_is_deleted_if_an_interrupt_comes_before_the_hook_has_answered(server, clew, home):
+    configure(home, PostToolUse=on(f"touch {home}/reached; sleep 600"))
+    server.script(call("Bash", command="seq -f card-%g 4000 60000"))
+
+    process = clew.start("-p", "Work.", SKIP)
+    wait_until((home / "reached").exists)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=30)
 
     assert not [path for path in home.rglob("*") if path.is_file() and b"card-4001" in path.read_bytes()]
 

@@ -1,6 +1,6 @@
 import asyncio
+import os
 import re
-from pathlib import Path
 
 import pytest
 
@@ -64,8 +64,8 @@ class Bench:
         wait_until(lambda: len(jobs.finished) >= expected)
 
     def wait_for_output(self, job, text):
-        record = Path(self.agent.state.ledger.jobs[job].record)
-        wait_until(lambda: text in record.read_text())
+        printed = self.agent.loop.jobs.open[job].so_far
+        wait_until(lambda: text.encode() in os.pread(printed.fileno(), 1 << 24, 0))
 
     @property
     def ids(self):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from pathlib import Path
 
 import pytest
 
@@ -18,10 +19,14 @@ SECRET = "echo $((6 * 7))!"
 
 @pytest.mark.parametrize("how", ["by itself", "TaskOutput", "a look", "TaskStop", "the end"])
 def test_a_hook_on_bash_sees_a_jobs_output_however_it_arrives(bench, home, env, how):
+    def files_with_it():
+        return [path for path in home.rglob("*") if path.is_file() and b"42!\n" in path.read_bytes()]
+
     def printed(then):
         def step(request):
             bench.let_go("a")
             bench.wait_for_output(bench.ids[0], "42!")
+            assert not files_with_it()
             return then(request)
 
         return step
@@ -49,6 +54,23 @@ def test_a_hook_on_bash_sees_a_jobs_output_however_it_arrives(bench, home, env, 
     given = "".join(event["text"] for event in (*logged(env, "notice"), *logged(env, "result")))
     assert (given.count("[redacted]"), given.count("42!")) == (1, 0)
     assert given.count("Looked at true") == (1 if how == "the end" else 2)
+    assert not files_with_it()
+    assert not [note for note in bench.notes if "so far is in" in note]
+
+
+def test_a_hook_that_cannot_replace_this_output_leaves_the_job_its_file(bench, home, env):
+    others = [
+        {"type": "command", "command": "true", **key} for key in ({"if": "Bash(pytest *)"}, {"async": True})
+    ]
+    configure(home, PostToolUse=[{"matcher": "Bash", "hooks": others}])
+
+    def finish(request):
+        bench.finish("a")
+        return "Waiting."
+
+    bench.ask(bench.start("a", after=SECRET), finish, "Done.")
+
+    assert Path(logged(env, "job")[0]["record"]).read_text() == "42!\n"
 
 
 def test_what_a_hook_cuts_from_a_jobs_result_can_be_recalled(bench, home):

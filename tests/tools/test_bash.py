@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from clew.errors import ClewError
 from clew.system.environment import PROVIDER_KEYS, find_program
 from clew.tools.capture import Capture
 
@@ -167,7 +168,8 @@ def test_the_default_timeout_is_the_users_to_set(desk):
     desk.env["BASH_DEFAULT_TIMEOUT_MS"] = "50"
     assert bash(desk, "exec >&- 2>&-; sleep 600").outcome == "Timed out after 0.05 s"
     desk.env["BASH_DEFAULT_TIMEOUT_MS"] = "soon"
-    assert "BASH_DEFAULT_TIMEOUT_MS is 'soon'" in desk.refusal("Bash", command="true")
+    with pytest.raises(ClewError, match="BASH_DEFAULT_TIMEOUT_MS is 'soon'"):
+        bash(desk, "true")
 
 
 def test_cancelling_ends_all_that_was_started_and_leaves_no_files(desk, project):

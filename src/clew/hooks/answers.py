@@ -1,28 +1,35 @@
 """What a handler's exit code and output mean for its event.
 
-Fields are read one by one, so that a slip in one cannot cancel a denial in another. Any not used is named.
+Fields are read one by one, so that a mistake in one cannot cancel a denial in another. The user is told of
+any that is not used.
 """
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
+from clew.engine.quoting import one_line
 from clew.hooks.handlers import MOST_OUTPUT_MB, Answer
-from clew.hooks.outcome import NOTHING, Outcome
+from clew.hooks.outcome import AFTER_A_CALL, NOTHING, Outcome
 from clew.workspace.settings import Verdict
 
 _BLOCKING = 2
-_AFTER_A_CALL = ("PostToolUse", "PostToolUseFailure")
 _TAKE_PLAIN_TEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")
 _AT_THE_END = ("Stop", "SubagentStop")
 _IN_A_STEP = ("PreToolUse", "PostToolBatch", *_AT_THE_END)
-_TAKE_CONTEXT = (*_TAKE_PLAIN_TEXT, *_AFTER_A_CALL, *_IN_A_STEP, "SubagentStart")
+_TAKE_CONTEXT = (*_TAKE_PLAIN_TEXT, *AFTER_A_CALL, *_IN_A_STEP, "SubagentStart")
 _HOLD_UP_A_TURN = ("UserPromptSubmit", "UserPromptExpansion", *_IN_A_STEP, "PreCompact")
 _CAN_BLOCK = (*_HOLD_UP_A_TURN, "TaskCreated", "TaskCompleted")
-_CAN_STOP = (*_HOLD_UP_A_TURN, *_AFTER_A_CALL, "PermissionRequest")
+_CAN_STOP = (*_HOLD_UP_A_TURN, *AFTER_A_CALL, "PermissionRequest")
 _STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
+_REPLACEMENTS = ("updatedToolOutput", "updatedMCPToolOutput")
+# In output that is not one JSON object, say because something else was printed first.
+_MEANT_TO_DENY = r'"permissionDecision"\s*:\s*"deny"|"decision"\s*:\s*"block"'
+_MEANT_TO_REPLACE = r'"updated(MCP)?ToolOutput"\s*:'
+_WITHHELD = "[The output is withheld: a hook replaced it, and the replacement cannot be read.]"
 
 
 class _Fields:
@@ -42,13 +49,17 @@ class _Fields:
 
 
 class Reading:
+    """One handler's answer, interpreted."""
+
     def __init__(self, event: str, name: str, answer: Answer) -> None:
         self._event, self._name = event, name
         self.outcome = NOTHING
         self.messages: list[str] = []
         """For the user."""
         self.ignored: list[str] = []
+        """The fields that had no effect."""
         self.failure = ""
+        """Why the handler counts as failed, if it does."""
 
         written = self._parsed(answer)
         top = _Fields(written)
@@ -58,9 +69,11 @@ class Reading:
             objection = self._read_verdict(specific) or objection
         elif event == "PermissionRequest":
             self._read_permission(_Fields(specific.take("decision", dict)))
-        elif event in _AFTER_A_CALL:
-            outputs = [specific.take(key, object) for key in ("updatedMCPToolOutput", "updatedToolOutput")]
-            self._set(output=outputs[0] if outputs[1] is None else outputs[1])
+        elif event in AFTER_A_CALL:
+            replacements = [specific.take(key, object) for key in _REPLACEMENTS]
+            self._set(output=next((each for each in replacements if each is not None), None))
+        if written is None and (objection := self._read_unparsed(answer.stdout)):
+            self.failure = ""  # it is a denial, and is not reported as blocking nothing
         self.ignored += [*top.left, *(f"hookSpecificOutput.{key}" for key in specific.left)]
 
         if answer.code == _BLOCKING:
@@ -68,7 +81,7 @@ class Reading:
         elif answer.code and self.outcome == NOTHING and not (objection or self.messages):
             self.failure = f"exit code {answer.code}. {answer.stderr}"
         elif written is None and answer.stdout and event in _TAKE_PLAIN_TEXT:
-            self._set(context=(answer.stdout + f"\n[Cut at {MOST_OUTPUT_MB} MB.]" * answer.cut,))
+            self._set(context=(answer.stdout + (f"\n[Cut at {MOST_OUTPUT_MB} MB.]" if answer.cut else ""),))
         if event in _AT_THE_END:  # context is of use only if the work goes on
             objection = "\n".join(filter(None, [objection, *self.outcome.context]))
             self._set(context=())
@@ -111,7 +124,17 @@ class Reading:
             self._set(permission="allow")
         return (reason or self._no_reason) if decision == "block" else ""
 
+    def _read_unparsed(self, stdout: str) -> str:
+        """A guard must not fail open for a fault in its JSON. Gives the reason, if it denies."""
+        if self._event == "PreToolUse" and re.search(_MEANT_TO_DENY, stdout):
+            return f"{self._name} denied it, in output that is not one JSON object: {one_line(stdout, 300)}"
+        if self._event in AFTER_A_CALL and re.search(_MEANT_TO_REPLACE, stdout):
+            self.failure = self.failure or "its output is not one JSON object"
+            self._set(output=_WITHHELD)
+        return ""
+
     def _read_verdict(self, specific: _Fields) -> str:
+        """Gives the reason, if it denies."""
         verdict = specific.choice("permissionDecision", *_STRICTEST_FIRST, "defer")
         reason = specific.text("permissionDecisionReason")
         if verdict == "defer":
@@ -151,7 +174,7 @@ class Reading:
     def _object(self, reason: str) -> None:
         if self._event in _CAN_BLOCK:
             self._set(block=reason, permission="deny" if self._event == "PreToolUse" else None)
-        elif self._event in _AFTER_A_CALL:  # the call has run, so all that is left is to tell the model
+        elif self._event in AFTER_A_CALL:  # the call has run, so all that is left is to tell the model
             self._set(context=(reason, *self.outcome.context))
         else:
             self.messages.append(f"{self._name} cannot block this way, but says: {reason}")
@@ -164,14 +187,14 @@ def combined(outcomes: Sequence[Outcome]) -> Outcome:
     """The strictest verdict wins. Of two replacements, the later in the settings does."""
     verdicts = {each.permission for each in outcomes}
     verdict = next((each for each in _STRICTEST_FIRST if each in verdicts), None)
-    unrefused = () if verdict == "deny" else outcomes[::-1]
+    latest_first = () if verdict == "deny" else outcomes[::-1]  # a denial cancels every replacement and rule
     return Outcome(
         context=tuple(dict.fromkeys(text for each in outcomes for text in each.context)),
         block="\n".join(dict.fromkeys(each.block for each in outcomes if each.block)) or None,
         stop=next((each.stop for each in outcomes if each.stop), None),
         permission=verdict,
         question="; ".join(each.question for each in outcomes if each.question),
-        input=next((each.input for each in unrefused if each.input is not None), None),
-        rules=tuple(rule for each in unrefused for rule in each.rules),
-        output=next((each.output for each in unrefused if each.output is not None), None),
+        input=next((each.input for each in latest_first if each.input is not None), None),
+        rules=tuple(rule for each in latest_first for rule in each.rules),
+        output=next((each.output for each in latest_first if each.output is not None), None),
     )

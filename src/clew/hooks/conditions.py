@@ -21,18 +21,17 @@ class Conditions:
     def holds(self, hook: Hook, call: ToolCall, context: CallContext) -> bool:
         """Raises RuleError."""
         rule, policy = self._parse((hook.condition or "*").strip(), hook.source)
+        # As a rule, `Write(…)` covers every tool that edits. As a condition, it means Write alone.
         named = rule.written.text.partition("(")[0]
-        # The rules would widen `Write(…)` to every tool that edits.
-        if not rule.names(call.name) or (
-            rule.tool in ("Read", "Edit") and named not in (rule.tool, call.name)
-        ):
+        names_a_sibling = rule.tool in ("Read", "Edit") and named not in (rule.tool, call.name)
+        if names_a_sibling or not rule.names(call.name):
             return False
         access = _access(call, context)
         if isinstance(access, RunsCommand) and rule.specifier and not rule.parameter:
             from clew.permissions.command_patterns import objection
             from clew.shell.runs import flatten, runs
 
-            # That includes a line of which it cannot be known what it runs.
+            # A rule also objects to a line whose programs cannot be known, so the hook sees that too.
             return objection(rule, access.command, list(flatten(runs(access.command)))) is not None
         return policy.decide(call.name, call.input, access, mode="bypassPermissions").verdict == "deny"
 
@@ -47,6 +46,8 @@ class Conditions:
 
 
 def _access(call: ToolCall, context: CallContext) -> Access:
+    """What the call touches, from its input as written."""
+
     def field(name: str) -> str:
         return str(call.input.get(name) or "")
 

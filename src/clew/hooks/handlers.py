@@ -59,7 +59,7 @@ def run_command(
     if hook.args is None:
         # Where sh is bash, as on macOS, people write hooks that need it.
         shell = find_program("bash", env) or "/bin/sh"
-        # A folder whose name the shell would act on is left to the shell, which has it as a variable.
+        # A value with special characters is left for the shell to expand, so that it is never run as code.
         inert = {name: value for name, value in variables.items() if re.fullmatch(r"[\w ./@+-]*", value)}
         command = [shell, "-c", _filled(hook.command, inert)]
     else:
@@ -86,10 +86,10 @@ async def post(hook: Hook, body: IO[bytes], env: Mapping[str, str]) -> Answer:
         while chunk := body.read(_CHUNK):
             yield chunk
 
-    headers = {
-        name.lower(): re.sub(r"\$\{(\w+)\}|\$(\w+)", allowed, text) for name, text in hook.headers.items()
-    }
-    headers = {name: " ".join(text.splitlines()).strip() for name, text in headers.items()}
+    headers = {}
+    for name, template in hook.headers.items():
+        value = re.sub(r"\$\{(\w+)\}|\$(\w+)", allowed, template)
+        headers[name.lower()] = " ".join(value.splitlines()).strip()
     headers |= {"content-length": str(os.fstat(body.fileno()).st_size), "accept-encoding": "identity"}
     received = bytearray()
     try:
@@ -112,9 +112,9 @@ async def post(hook: Hook, body: IO[bytes], env: Mapping[str, str]) -> Answer:
 
 
 async def ask_model(
-    hook: Hook, input: IO[bytes], judge: Callable[[str, str | None], Awaitable[str]]
+    hook: Hook, payload: IO[bytes], judge: Callable[[str, str | None], Awaitable[str]]
 ) -> Answer:
-    shown = _both_ends(input)
+    shown = _both_ends(payload)
     prompt = hook.prompt if "$ARGUMENTS" in hook.prompt else f"{hook.prompt}\n\n$ARGUMENTS"
     reply = await judge(f"{prompt.replace('$ARGUMENTS', shown)}\n\n{_HOW_TO_ANSWER}", hook.model)
     # Models put a fence or a sentence around the object, and older prompts ask for a `decision`.
@@ -130,16 +130,17 @@ async def ask_model(
     raise HandlerError(f'the model did not answer with {{"ok": …}}, but: {one_line(reply, 200)}')
 
 
-async def call_back(hook: Hook, input: IO[bytes], host: HostProgram) -> Answer:
-    return Answer(stdout=json.dumps(await host.call_hook(hook.command, json.load(input))))
+async def call_back(hook: Hook, payload: IO[bytes], host: HostProgram) -> Answer:
+    return Answer(stdout=json.dumps(await host.call_hook(hook.command, json.load(payload))))
 
 
 def _both_ends(file: IO[bytes]) -> str:
     size = os.fstat(file.fileno()).st_size
     if size <= _JUDGED_BYTES:
         return file.read().decode().strip()
-    head, tail = (os.pread(file.fileno(), _JUDGED_BYTES // 2, at) for at in (0, size - _JUDGED_BYTES // 2))
-    return (b"%b[%d bytes left out]%b" % (head, size - _JUDGED_BYTES, tail)).decode(errors="ignore").strip()
+    half = _JUDGED_BYTES // 2
+    head, tail = (os.pread(file.fileno(), half, at).decode(errors="ignore") for at in (0, size - half))
+    return f"{head}[{size - _JUDGED_BYTES} bytes left out]{tail}".strip()
 
 
 def _filled(text: str, variables: Mapping[str, str]) -> str:

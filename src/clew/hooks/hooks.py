@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from clew.engine.events import Section, ToolCall, ToolResult
-from clew.hooks.outcome import NOTHING, Outcome
+from clew.hooks.outcome import AFTER_A_CALL, NOTHING, Outcome
 from clew.session.journal import Journal
 from clew.session.output import Output
 from clew.tools.base import CallContext
@@ -37,9 +37,11 @@ class Hooks:
         self._workspace, self._journal, self._judge = workspace, journal, judge
         self._by_event: dict[str, list[Hook]] = {}
         self._prompt_event = 0
+        """The id of the user's latest message."""
         self._late_context: list[str] = []
         self._parent: Hooks | None = None
         self._agent: dict[str, str] = {}
+        """The fields that name a subagent in each input. Empty in the main conversation."""
         self._mode: Callable[[], str] = lambda: journal.state.mode
         self.env: Mapping[str, str] = workspace.env
         """The tools' environment: the workspace's, with what SessionStart wrote to CLAUDE_ENV_FILE."""
@@ -53,8 +55,9 @@ class Hooks:
 
     def work_for(self, parent: "Hooks", agent_id: str, agent_type: str, mode: Callable[[], str]) -> None:
         """Makes these a subagent's. Its parent's run here too, even those that are adopted later."""
-        self._parent, self._by_event, self.env = parent, {}, parent.env
-        self._agent, self._mode = {"agent_id": agent_id, "agent_type": agent_type}, mode
+        self._parent, self._mode, self.env = parent, mode, parent.env
+        self._by_event = {}
+        self._agent = {"agent_id": agent_id, "agent_type": agent_type}
 
     async def subagent_start(self) -> Outcome:
         return await self._run(self._matching("SubagentStart", self._agent["agent_type"]))
@@ -108,6 +111,11 @@ class Hooks:
             run=lambda result: self._run(hooks, **fields, **result),
             warn=self._runner.warn,
         )
+
+    def may_replace_output(self, call: ToolCall, context: CallContext) -> bool:
+        """A prompt handler can only object, and one in the background answers too late."""
+        hooks = [hook for event in AFTER_A_CALL for hook in self._for_call(event, call, context)]
+        return any(hook.type != "prompt" and not hook.background for hook in hooks)
 
     async def post_job_output(
         self, call: ToolCall, context: CallContext, began: float, output: Output

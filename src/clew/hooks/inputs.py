@@ -30,20 +30,27 @@ def described(call: ToolCall, cwd: Path, home: Path) -> dict[str, Any]:
 
 def suggestions(rules: Sequence[str]) -> list[dict[str, Any]]:
     """In the shape of `updatedPermissions`, so that a hook can hand them back."""
-    parts = (rule.partition("(") for rule in rules)
-    listed = [{"toolName": tool} | ({"ruleContent": rest[:-1]} if rest else {}) for tool, _, rest in parts]
+    listed = []
+    for tool, _, rest in (rule.partition("(") for rule in rules):
+        listed.append(
+            {"toolName": tool, "ruleContent": rest.removesuffix(")")} if rest else {"toolName": tool}
+        )
     update = {"type": "addRules", "rules": listed, "behavior": "allow", "destination": "session"}
     return [update] if listed else []
 
 
 def expansion(name: str, arguments: str, workspace: Workspace) -> dict[str, Any]:
-    is_served = name.startswith("mcp__")
-    in_plugin = any(name.startswith(f"{plugin.name}:") for plugin in workspace.scopes.plugins())
+    if name.startswith("mcp__"):
+        source = "mcp"
+    elif any(name.startswith(f"{plugin.name}:") for plugin in workspace.scopes.plugins()):
+        source = "plugin"
+    else:
+        source = "skills"
     return {
-        "expansion_type": "mcp_prompt" if is_served else "slash_command",
+        "expansion_type": "mcp_prompt" if source == "mcp" else "slash_command",
         "command_name": name,
         "command_args": arguments,
-        "command_source": "mcp" if is_served else "plugin" if in_plugin else "skills",
+        "command_source": source,
     }
 
 

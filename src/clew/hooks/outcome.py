@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from clew.workspace.settings import Verdict
 
+AFTER_A_CALL = ("PostToolUse", "PostToolUseFailure")
+
 
 class Outcome(Struct, frozen=True):
     context: tuple[str, ...] = ()

@@ -39,16 +39,17 @@ def as_file(payload: Mapping[str, Any], folder: Path, stop: Stop) -> IO[bytes]:
 
 
 def _pieces(payload: Mapping[str, Any]) -> Iterator[str]:
-    gap = os.urandom(16).hex()
+    """The JSON is made with a placeholder for each spooled string, whose file is streamed in its place."""
+    placeholder = os.urandom(16).hex()
     spooled: list[Spooled] = []
 
     def set_aside(value: Spooled) -> str:
         spooled.append(value)
-        return gap
+        return placeholder
 
     # Compact and on one line, since hooks also read it with `grep` and `read`.
     text = json.dumps(payload, ensure_ascii=False, separators=(",", ":"), default=set_aside)
-    first, *others = f"{text}\n".split(gap)
+    first, *others = f"{text}\n".split(placeholder)
     yield first
     for value, following in zip(spooled, others, strict=True):
         yield _escaped(value.opening)

@@ -1,6 +1,7 @@
 """What a hook, such as a formatter, did to a file that the model has just written.
 
-The model is shown the difference, and so knows the new version as far as it is shown and knew the old one.
+The model is shown a diff. It then knows the new version, up to the point where that diff is cut off or where
+its knowledge of the old version ended.
 """
 
 from collections.abc import Iterator
@@ -14,8 +15,8 @@ from msgspec.structs import replace
 from clew.engine.facts import FileChanged, FileSeen
 from clew.session.output import Output
 from clew.tools.base import CallContext
+from clew.tools.contents import digest, small_text_file
 from clew.tools.lines import split_lines
-from clew.tools.read import digest, is_binary
 
 _LARGEST = 4 << 20  # bytes; both versions are held as lists of lines
 _MOST_COMPARED = 5_000  # lines from the first change to the last: difflib's time grows with their square
@@ -40,15 +41,19 @@ class Written(Struct, frozen=True):
 
     @classmethod
     def by(cls, output: Output) -> Self | None:
+        """None if the file cannot be compared, or has already changed again."""
         seen = next((fact for fact in output.facts if isinstance(fact, FileSeen)), None)
         snapshot = next((fact.snapshot for fact in output.facts if isinstance(fact, FileChanged)), None)
-        if seen and (contents := _text_in(Path(seen.path))) is not None and digest(contents) == seen.digest:
-            return cls(seen, contents, snapshot)
-        return None
+        contents = small_text_file(Path(seen.path), _LARGEST) if seen else None
+        if seen is None or contents is None or digest(contents) != seen.digest:
+            return None
+        return cls(seen, contents, snapshot)
 
     def with_changes(self, output: Output, context: CallContext) -> Output:
+        """The output, followed by whatever has happened to the file since."""
         path = Path(self.seen.path)
-        if (now := _text_in(path)) == self.contents or isinstance(output.body, Path):
+        now = small_text_file(path, _LARGEST)
+        if now == self.contents or isinstance(output.body, Path):
             return output
         if now is None:
             remark = f"[A hook then removed {context.show(path)}, or made it binary or very large.]"
@@ -74,8 +79,9 @@ class Written(Struct, frozen=True):
 
 def structured_patch(written: Written | None, context: CallContext) -> list[dict[str, Any]]:
     """The tool's own change. It is empty for a new file, and for one too large to compare."""
-    before = written and written.snapshot and _text_in(context.files.folder / "snapshots" / written.snapshot)
-    if not written or not isinstance(before, bytes):
+    if not (written and written.snapshot):
+        return []
+    if (before := small_text_file(context.files.snapshot_path(written.snapshot), _LARGEST)) is None:
         return []
     old, new = _lines(before, context), _lines(written.contents, context)
     groups: list[list[_Hunk]] = []
@@ -101,16 +107,6 @@ def _patch_entry(old: list[str], new: list[str], group: list[_Hunk]) -> dict[str
         "newLines": sum(line[0] != "-" for line in lines),
         "lines": lines,
     }
-
-
-def _text_in(path: Path) -> bytes | None:
-    try:
-        if not path.is_file() or path.stat().st_size > _LARGEST:
-            return None
-        contents = path.read_bytes()
-    except OSError:
-        return None
-    return None if is_binary(contents) else contents
 
 
 def _lines(contents: bytes, context: CallContext) -> list[str]:

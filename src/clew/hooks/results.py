@@ -1,5 +1,6 @@
 """A tool's result as hooks see it, and as they leave it. Its outcome and facts always stay true."""
 
+import asyncio
 import json
 import os
 import re
@@ -17,10 +18,11 @@ from clew.hooks.reformatting import Written, structured_patch
 from clew.session.output import Output
 from clew.system.threads import in_thread
 from clew.tools.base import CallContext
-from clew.tools.lines import numbered, split_lines
+from clew.tools.lines import counted, numbered, split_lines
 
 _WRITERS = ("Write", "Edit", "NotebookEdit")
 _WORTH_CUTTING = 1_000  # bytes; nobody replaces less than this to save room
+_SIGNS_OF_HIDING = r"(?i)redact|withh[eo]ld|censor|hidden|(?<!\[)mask|\*\*\*|█"  # `[masked: …]` is Clew's own
 
 
 async def after_call(
@@ -37,7 +39,11 @@ async def after_call(
     fields = {"tool_response": response}
     if output.is_error:
         fields |= {"error": _text(output, f"{output.outcome}\n".lstrip()), "is_interrupt": False}
-    outcome = await run(fields)
+    try:
+        outcome = await run(fields)
+    except asyncio.CancelledError:  # the output is then withheld, so no file may keep it
+        _delete_spools(output)
+        raise
     if outcome.output is not None and outcome.output != response:
         if (text := _as_text(call, outcome.output)) is None:
             warn(f"A hook's updatedToolOutput is ignored, as it is not in the shape of {call.name}'s output.")
@@ -82,8 +88,8 @@ def _response(call: ToolCall, output: Output, written: Written | None, context: 
             return given
         case "Glob" if isinstance(text, str):
             names = [] if output.outcome == "0 files" else _listed(text)
-            more = int(output.outcome.split()[0].replace(",", "")) > len(names)
-            return {"filenames": _absolute(names, context), "numFiles": len(names), "truncated": more}
+            is_cut = output.outcome != counted(len(names), "file")
+            return {"filenames": _absolute(names, context), "numFiles": len(names), "truncated": is_cut}
         case "Grep" if isinstance(text, str):
             lines = [] if output.outcome == "no matches" else _listed(text)
             if (mode := given.get("output_mode") or "files_with_matches") == "files_with_matches":
@@ -100,8 +106,9 @@ def _response(call: ToolCall, output: Output, written: Written | None, context: 
 
 
 def _page(text: str, outcome: str) -> dict[str, Any]:
-    """Read's text without its numbers. That of a notebook or a document has none."""
-    if not (rows := re.findall(r"(?m)^(\d+)\t(.*)$", text) if text[:1].isdigit() else []):
+    """Read's text without its line numbers. That of an image or a PDF has none."""
+    rows = re.findall(r"(?m)^(\d+)\t(.*)$", text) if text[:1].isdigit() else []
+    if not rows:
         return {"content": "" if outcome == "empty" else text}
     total = re.search(r" of (\d+)$", outcome)
     return {
@@ -143,14 +150,19 @@ def _as_text(call: ToolCall, value: Any) -> str | None:
 def _replaced(output: Output, text: str, *, was_read: bool) -> Output:
     """The original stays within the model's reach only if it was cut for room, and not to hide something."""
     size = output.body.stat().st_size if isinstance(output.body, Path) else len(output.body)
-    is_cut = size > max(_WORTH_CUTTING, 2 * len(text)) and "redact" not in text.lower()
+    is_cut = size > max(_WORTH_CUTTING, 2 * len(text)) and not re.search(_SIGNS_OF_HIDING, text)
     original = (output.original or output.body) if is_cut else None
+    _delete_spools(output, but=original)
+    facts = output.facts
+    if was_read:  # the model was not shown the file as it is, so it must not Write over it from memory
+        facts = tuple(
+            replace(fact, known_lines=0, hidden=True) if isinstance(fact, FileSeen) else fact
+            for fact in facts
+        )
+    return replace(output, body=text, facts=facts, paged=False, media=(), original=original)
+
+
+def _delete_spools(output: Output, but: str | Path | None = None) -> None:
     for spool in (output.body, output.original):
-        if isinstance(spool, Path) and spool != original:
+        if isinstance(spool, Path) and spool != but:
             spool.unlink(missing_ok=True)
-    # The model was not shown the file as it is, so it must not Write over it from memory.
-    facts = (
-        replace(f, known_lines=0, hidden=True) if was_read and isinstance(f, FileSeen) else f
-        for f in output.facts
-    )
-    return replace(output, body=text, facts=tuple(facts), paged=False, media=(), original=original)

@@ -5,6 +5,7 @@ import os
 import re
 import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +22,7 @@ from clew.hooks.exports import Exports
 from clew.hooks.handlers import Answer, ask_model, call_back, post, run_command
 from clew.hooks.outcome import NOTHING, Outcome
 from clew.hooks.payload import as_file
+from clew.hooks.scripts import is_worktree_guard, project_dir, with_users_scripts
 from clew.session.journal import Journal
 from clew.store.subagents import log_of
 from clew.system.environment import child_environment
@@ -57,6 +59,7 @@ class Runner:
         self._exports = Exports(self._processes)
         self._background: dict[asyncio.Task[Outcome], Hook] = {}
         self._spent: set[tuple[str, bytes]] = set()
+        """The handlers that have run and passed, so that one marked `once` is not run again."""
         self._warned: set[str] = set()
 
     def directory(self) -> Path:
@@ -80,17 +83,17 @@ class Runner:
                 self.warn(f"{_name(hook)} never runs, as `if` is only for the events of a tool call.")
             else:
                 distinct.setdefault(_identity(hook), hook)
-        awaited = []
+        awaited, unstarted = [], []
         async with asyncio.TaskGroup() as group:
             for identity, hook in distinct.items():
                 if hook.once and identity in self._spent:
                     continue
                 self._spent.add(identity)
                 try:
-                    # Written now, even for the background: the session is about to take the output's spool.
+                    # Written now, even for a background hook: the output's spool file is about to be moved.
                     stdin = await in_thread(lambda stop: as_file(payload, self._journal.files.folder, stop))
                 except OSError as error:
-                    self._failed(hook, f"its input cannot be written: {error.strerror}")
+                    unstarted.append(self._failed(hook, f"its input cannot be written: {error.strerror}"))
                     continue
                 if hook.background or hook.event in _NEVER_AWAITED:
                     task = asyncio.create_task(self._in_background(hook, stdin))
@@ -98,7 +101,7 @@ class Runner:
                     task.add_done_callback(self._background.pop)
                 else:
                     awaited.append(group.create_task(self._in_foreground(hook, stdin)))
-        return combined([task.result() for task in awaited])
+        return combined([*unstarted, *(task.result() for task in awaited)])
 
     async def exported(self) -> Mapping[str, str]:
         """The workspace's environment, with what SessionStart hooks have exported."""
@@ -170,29 +173,26 @@ class Runner:
         for message in reading.messages:
             self._tell(message)
         if reading.failure:
-            self._failed(hook, reading.failure)
-        elif answer.code or reading.outcome.block:
+            return combined([reading.outcome, self._failed(hook, reading.failure)])
+        if answer.code or reading.outcome.block:
             self._spent.discard(_identity(hook))
         return reading.outcome
 
     async def _announced(self, hook: Hook, stdin: IO[bytes]) -> Answer:
-        journal = self._journal
-        ended = HookEnded(HookStarted(str(uuid.uuid4()), hook.event, journal.masker.mask(_name(hook))))
-        journal.listener(ended.started)
+        """Runs it, and tells the front end when it starts and ends."""
+        journal, mask = self._journal, self._journal.masker.mask
+        started = HookStarted(str(uuid.uuid4()), hook.event, mask(_name(hook)))
+        ended = HookEnded(started)
+        journal.listener(started)
         try:
             answer = await self._answer(hook, stdin)
-            ended = HookEnded(
-                ended.started, answer.code, *map(journal.masker.mask, (answer.stdout, answer.stderr))
-            )
+            ended = HookEnded(started, answer.code, mask(answer.stdout), mask(answer.stderr))
             return answer
         finally:
             journal.listener(ended)
 
     async def _answer(self, hook: Hook, stdin: IO[bytes]) -> Answer:
-        start, root = self._workspace.cwd, self._workspace.root
-        # A package in a larger repository may have settings of its own, which name scripts beside them.
-        project = start if Path(hook.source).parent == start / ".claude" else root
-        variables = {"CLAUDE_PROJECT_DIR": str(project), **hook.variables}
+        variables = {"CLAUDE_PROJECT_DIR": str(project_dir(hook, self._workspace)), **hook.variables}
         if hook.type == "prompt":
             return await ask_model(hook, stdin, self._judge)
         if hook.type == "callback" and (host := self._workspace.flags.host):
@@ -201,13 +201,17 @@ class Runner:
             return await post(hook, stdin, self._env | variables)
         with self._exports.file_for(hook, self._journal.files) as offered:
             env, cwd = self._env | variables | offered, self.directory()
-            return await in_thread(
-                lambda stop: run_command(hook, stdin, variables, env, cwd, self._processes, stop)
-            )
+            to_run = with_users_scripts(hook, self._workspace, cwd)
+            return await in_thread(partial(run_command, to_run, stdin, variables, env, cwd, self._processes))
 
     def _failed(self, hook: Hook, cause: str) -> Outcome:
         self._spent.discard(_identity(hook))  # `once` counts only a run that passed
         cause = one_line(self._journal.masker.mask(cause), 400)
+        if is_worktree_guard(hook, self._workspace):  # what it lacks here, it may have in the user's checkout
+            advice = "It may need a file that is not committed: commit that, or list it in .worktreeinclude"
+            return Outcome(
+                block=f"{_name(hook)} failed in this worktree ({cause}). {advice}", permission="deny"
+            )
         self._tell(f"{_name(hook)} in {hook.source} failed, which blocks nothing: {cause}")
         return NOTHING
 
@@ -224,5 +228,6 @@ def _identity(hook: Hook) -> tuple[str, bytes]:
 def _name(hook: Hook) -> str:
     # Of an address, only the host: a webhook's path is often its secret.
     host = re.split("[/?#]", hook.url.split("//", 1)[-1])[0].rpartition("@")[2]
-    what = {"http": host, "prompt": hook.prompt}.get(hook.type, " ".join([hook.command, *(hook.args or ())]))
+    command = " ".join([hook.command, *(hook.args or ())])
+    what = {"http": host, "prompt": hook.prompt}.get(hook.type, command)
     return f"The {hook.event} hook `{one_line(what, 80)}`"

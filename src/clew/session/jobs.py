@@ -4,11 +4,11 @@ A result can be taken only once, and no part of a job's output is given twice.
 """
 
 import asyncio
+import os
 import re
-import shutil
 from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -33,8 +33,8 @@ class Job(Struct):
     work: asyncio.Task[Output]
     task: asyncio.Task[Output]
     """It ends when the work has, and its result is fit to be shown."""
-    so_far: Callable[[], str | Path]
-    """All that it has to show yet. A path is a masked file that only grows."""
+    so_far: Callable[[], str] | IO[bytes]
+    """All that it has to show yet. A command's is a masked file that only grows, and may have no name."""
     screen: Screen | None
     shown_text: str = ""
     shown_bytes: int = 0
@@ -80,7 +80,7 @@ class Jobs:
         self,
         begun: JobBegun,
         work: Coroutine[Any, Any, Output],
-        so_far: Callable[[], str | Path],
+        so_far: Callable[[], str] | IO[bytes],
         screen: Screen | None = None,
     ) -> None:
         """When cancelled, `work` ends all that it started, and still returns what it has to show."""
@@ -137,9 +137,9 @@ class Jobs:
     def fresh(self, job: str) -> str | Path:
         """What a running job has to show that it had not when last asked. A path is a new spool."""
         found = self.open[job]
-        if isinstance(whole := found.so_far(), Path):
-            return self._unread(found, whole)
-        whole = self._journal.masker.mask(whole)
+        if not callable(found.so_far):
+            return self._unread(found, found.so_far)
+        whole = self._journal.masker.mask(found.so_far())
         fresh, found.shown_text = whole.removeprefix(found.shown_text), whole
         return fresh
 
@@ -167,15 +167,17 @@ class Jobs:
                 output = replace(
                     output, outcome=output.outcome.replace("Stopped", f"Stopped {found.stopped}", 1)
                 )
-            record = Path(found.begun.record)
-            if output.body == record:
-                output = replace(output, body=self._unread(found, record))
+            if not callable(found.so_far):
+                output = replace(output, body=self._unread(found, found.so_far))
             return await found.screen(output) if found.screen else output
         except asyncio.CancelledError:
             return Output("", f"Stopped {found.stopped}".strip(), is_error=True)
         except Exception as error:
             expected = isinstance(error, ClewError | OSError)
             return Output(str(error) if expected else repr(error), "Failed", is_error=True)
+        finally:
+            if not callable(found.so_far):
+                found.so_far.close()
 
     async def _next_ending(self, seconds: float | None) -> bool:
         self._ended.clear()
@@ -185,19 +187,16 @@ class Jobs:
         except TimeoutError:
             return False
 
-    def _unread(self, job: Job, record: Path) -> str | Path:
-        if not record.exists():
-            return f"[Its output was in {record}, which has been deleted.]"
-        with record.open("rb") as source:
-            source.seek(job.shown_bytes)
-            unread: str | Path
-            start = source.read(_IN_MEMORY)
-            if len(start) < _IN_MEMORY:
-                unread = start.decode(errors="replace")
-            else:
-                unread = self._journal.files.new_spool()
-                with unread.open("ab") as copy:
-                    copy.write(start)
-                    shutil.copyfileobj(source, copy)
-            job.shown_bytes = source.tell()
+    def _unread(self, job: Job, file: IO[bytes]) -> str | Path:
+        """The command may be writing meanwhile, so the file's position is left alone."""
+        start, end = job.shown_bytes, os.fstat(file.fileno()).st_size
+        unread: str | Path
+        if end - start < _IN_MEMORY:
+            unread = os.pread(file.fileno(), max(end - start, 0), start).decode(errors="replace")
+        else:
+            unread = self._journal.files.new_spool()
+            with unread.open("ab") as copy:
+                for at in range(start, end, _IN_MEMORY):
+                    copy.write(os.pread(file.fileno(), min(_IN_MEMORY, end - at), at))
+        job.shown_bytes = end
         return unread

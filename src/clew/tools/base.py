@@ -50,6 +50,8 @@ class CallContext(Struct, frozen=True):
     call_id: str = ""
     screen: Screen | None = None
     """For output that comes after the call has returned, which its hooks have yet to see."""
+    may_be_hidden: Callable[[], bool] = lambda: False
+    """Whether a hook could replace this call's output, which the model must then not find in a file."""
     before_change: Callable[[FileChanged], object] = lambda _: None
     """Logs a change that is about to be made."""
     on_output: Callable[[str], None] | None = None

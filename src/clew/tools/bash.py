@@ -17,6 +17,7 @@ from clew.engine.events import JobBegun
 from clew.engine.markers import masks_in
 from clew.engine.quoting import one_line
 from clew.permissions.access import RunsCommand
+from clew.providers.variables import whole_number
 from clew.session.jobs import Jobs
 from clew.session.output import Output
 from clew.system.processes import Processes
@@ -65,13 +66,14 @@ class BashTool(Tool[BashInput]):
             )
         if call.run_in_background and not context.jobs:
             raise ToolError(f"{SWITCHED_OFF} Leave out `run_in_background`.")
-        limits = _time_limits(call, context.env)
+        longest = _longest_seconds(context.env)
+        seconds = min(call.timeout / 1000 if call.timeout else default_seconds(context.env), longest)
         command = Command(call.command, _directory(context), context, self._processes)
         try:
             if call.run_in_background and context.jobs:
                 untimed = ", where `timeout` does not apply" if call.timeout else ""
                 return _as_job(command, context.jobs, context, f"Started in the background{untimed}")
-            return await _waited_for(command, context, *limits)
+            return await _waited_for(command, context, seconds, longest)
         except BaseException:
             await command.abandon()
             raise
@@ -103,38 +105,43 @@ def _as_job(command: Command, jobs: Jobs, context: CallContext, how: str) -> Out
         return command.output()
 
     job = f"b{jobs.next_event}"
-    record = context.files.output(job)
-    command.detach(record, after=jobs.next_event)
-    begun = JobBegun(job, "command", one_line(context.masker.mask(command.text), 200), str(record))
-    jobs.start(begun, to_its_end(), lambda: record, context.screen)
-    look = (
-        "TaskOutput waits or gives new output" if jobs.model_has("TaskOutput") else f"Read {record} to look"
-    )
-    stop = ", and TaskStop stops it" if jobs.model_has("TaskStop") else ""
-    note = f"[{how}. It is job {job}, and its result will arrive when it ends. {look}{stop}.]"
+    # What a hook may redact must reach the model through that hook alone, never through a file.
+    record = None if context.may_be_hidden() else context.files.output(job)
+    printed = command.detach(record, after=jobs.next_event)
+    begun = JobBegun(job, "command", one_line(context.masker.mask(command.text), 200), str(record or ""))
+    jobs.start(begun, to_its_end(), printed, context.screen)
+
+    note = f"[{how}. It is job {job}, and its result will arrive when it ends.{_controls(jobs, record)}]"
     if re.search(r"\b(cd|pushd)\s", command.text):
         note += f"\n[A job does not change your directory, which is still {context.cwd}.]"
     return Output(followed_by(jobs.fresh(job), note), f"Became job {job}")
 
 
+def _controls(jobs: Jobs, record: Path | None) -> str:
+    """The ways in which this model can look at a job or stop it."""
+    ways = []
+    if jobs.model_has("TaskOutput"):
+        ways.append("TaskOutput waits or gives new output")
+    elif record:
+        ways.append(f"Read {record} to look")
+    if jobs.model_has("TaskStop"):
+        ways.append("TaskStop stops it")
+    return f" {', and '.join(ways)}." if ways else ""
+
+
 def _directory(context: CallContext) -> Path:
+    """Where the shell was left or, if that has gone, the start directory or the nearest one above it."""
     for folder in (context.cwd, context.start, *context.start.parents):
         if os.access(f"{folder}/.", os.X_OK):
             return folder
     raise ToolError(f"{context.start} cannot be entered.")
 
 
-def _time_limits(call: BashInput, env: Mapping[str, str]) -> tuple[float, float]:
-    """This call's, and the longest allowed, in seconds."""
-    default = _milliseconds(env, "BASH_DEFAULT_TIMEOUT_MS", _DEFAULT_TIMEOUT_MS)
-    longest = _milliseconds(env, "BASH_MAX_TIMEOUT_MS", max(default, _MAX_TIMEOUT_MS))
-    return min(call.timeout or default, longest) / 1000, longest / 1000
+def default_seconds(env: Mapping[str, str]) -> float:
+    return (whole_number(env, "BASH_DEFAULT_TIMEOUT_MS") or _DEFAULT_TIMEOUT_MS) / 1000
 
 
-def _milliseconds(env: Mapping[str, str], name: str, default: int) -> int:
-    value = env.get(name, "").strip() or str(default)
-    if not value.isdecimal() or not int(value):
-        raise ToolError(
-            f"{name} is {value!r}. The user must set it to a number of milliseconds, or unset it."
-        )
-    return int(value)
+def _longest_seconds(env: Mapping[str, str]) -> float:
+    if milliseconds := whole_number(env, "BASH_MAX_TIMEOUT_MS"):
+        return milliseconds / 1000
+    return max(default_seconds(env), _MAX_TIMEOUT_MS / 1000)

@@ -1,12 +1,13 @@
 """A command's output as plain text, in memory while it is small and in a masked spool file after that.
 
-A job's goes to its file at once, where it can be read meanwhile and outlasts a kill.
+A job's goes to its file at once, where it can be read while the command runs.
 """
 
 import codecs
 import re
 import threading
 from pathlib import Path
+from typing import IO
 
 from clew.store.files import SessionFiles
 
@@ -23,10 +24,12 @@ class Capture:
         self._files = files
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
+        """The start of an escape sequence."""
         self._text = ""
         self._unsettled = b""
+        """What may be the start of a secret, and so cannot be written yet."""
         self._spool: Path | None = None
-        self._writes_through = False
+        self._job_file: IO[bytes] | None = None
         self._lock = threading.Lock()
         self._in_mid_line = False
         self.size = 0
@@ -41,7 +44,7 @@ class Capture:
             text = re.sub(_ESCAPES, "", text)
         with self._lock:
             self._append(text)
-            if self._writes_through or len(self._text) > _IN_MEMORY:
+            if self._job_file or len(self._text) > _IN_MEMORY:
                 self._spill_settled()
 
     def latest(self) -> str:
@@ -50,20 +53,36 @@ class Capture:
             held = self._unsettled + self._text.encode()
         return self._files.masker.settled(held)[0].decode(errors="replace")[-_LATEST:]
 
-    def write_through(self, path: Path) -> None:
-        """It may be called while another thread adds."""
+    def write_through(self, path: Path | None) -> IO[bytes]:
+        """Gives a file that has all of the output as it comes, for the caller to close.
+
+        With no `path`, that file has no name, so nothing else can open it and a kill leaves nothing behind.
+        It may be called while another thread adds.
+        """
         with self._lock:
-            self._spool, self._writes_through = self._spill_settled().replace(path), True
+            spool = self._spool or self._files.new_spool()
+            self._job_file = spool.open("a+b")
+            if path:
+                self._spool = spool.replace(path)
+            else:
+                self._spool = None
+                spool.unlink()
+            self._spill_settled()
+            return self._job_file
 
     def finish(self, notes: list[str]) -> str | Path:
-        """All of the output, and then each note on a line of its own."""
+        """All of the output, and then each note on a line of its own. For a job, they go to its file."""
         self._append(re.sub(_ESCAPES, "", self._unfinished) + self._decoder.decode(b"", final=True))
         if notes and self._in_mid_line:
             self._text += "\n"
         self._text += "\n".join(notes)
-        return self._spill(self._files.masker.mask_bytes(self._take())) if self._spool else self._text
+        if self._spool or self._job_file:
+            self._spill(self._files.masker.mask_bytes(self._take()))
+        return self._spool if self._spool and not self._job_file else self._text
 
     def discard(self) -> None:
+        if self._job_file:
+            self._job_file.close()
         if self._spool:
             self._spool.unlink()
 
@@ -72,16 +91,19 @@ class Capture:
             self._text += text
             self._in_mid_line = not text.endswith("\n")
 
-    def _spill_settled(self) -> Path:
+    def _spill_settled(self) -> None:
         settled, self._unsettled = self._files.masker.settled(self._take())
-        return self._spill(settled)
+        self._spill(settled)
 
     def _take(self) -> bytes:
         text, self._text = self._text, ""
         return self._unsettled + text.encode()
 
-    def _spill(self, masked: bytes) -> Path:
+    def _spill(self, masked: bytes) -> None:
+        if self._job_file:
+            self._job_file.write(masked)
+            self._job_file.flush()
+            return
         self._spool = self._spool or self._files.new_spool()
         with self._spool.open("ab") as file:
             file.write(masked)
-        return self._spool

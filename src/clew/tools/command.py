@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 from msgspec import Struct
 
@@ -59,8 +60,8 @@ class _Report(Struct, frozen=True):
 class Command:
     def __init__(self, text: str, cwd: Path, context: CallContext, processes: Processes) -> None:
         """Starts it."""
-        shown = whole_number(context.env, "BASH_MAX_OUTPUT_LENGTH", least=_LEAST_SHOWN)
-        self._limit = shown and shown // _CHARACTERS_PER_TOKEN
+        characters = whole_number(context.env, "BASH_MAX_OUTPUT_LENGTH", least=_LEAST_SHOWN)
+        self._limit = characters // _CHARACTERS_PER_TOKEN if characters else None
         if not (bash := find_program("bash", context.env) or find_program("bash", {})):
             raise ToolError("bash is not installed, or not on PATH.")
         self.text = text
@@ -75,20 +76,21 @@ class Command:
         if context.on_output:
             self._keep_showing(context.on_output, "")
 
-    def detach(self, record: Path, after: int) -> None:
-        """From now on nobody waits for it, and all of its output is kept in `record` as it comes."""
-        self._capture.write_through(record)
+    def detach(self, record: Path | None, after: int) -> IO[bytes]:
+        """From now on nobody waits for it. Gives the file that has its output, named `record` if at all."""
         self._apart = Apart(self._began, after, printed=True)
         self._unwatched.set()
+        return self._capture.write_through(record)
 
     async def stop(self) -> None:
-        """With all that it started."""
+        """Stops it, with all that it started. Its output is kept."""
         if self.task.cancel():
             await asyncio.wait([self.task])
         if not self.task.cancelled():
             self.task.result()
 
     async def abandon(self) -> None:
+        """Stops it, and deletes its output."""
         if self.task.cancel():
             await asyncio.wait([self.task])
         self._capture.discard()
@@ -106,12 +108,14 @@ class Command:
         else:
             outcome = if_stopped
             notes += filter(None, [advice])
-        if answered_no := code == 1 and _answered_no(report):
+        answered_no = code == 1 and _answered_no(report)
+        if answered_no:
             notes.append(f"[{outcome}]")
         elif code == 0 and not self._capture.size:
             notes.append("[No output]")
-        cwd = str(self._cwd) if self._apart else report.cwd
-        ran = CommandRan(self.text, cwd, code, () if code is None else report.pipe_status, self._apart)
+        cwd = str(self._cwd) if self._apart else report.cwd  # a job never moves the session
+        pipe_status = () if code is None else report.pipe_status
+        ran = CommandRan(self.text, cwd, code, pipe_status, self._apart)
         failed = code != 0 and not answered_no
         return Output(self._capture.finish(notes), outcome, is_error=failed, facts=(ran,), limit=self._limit)
 

@@ -81,15 +81,17 @@ class TaskStopTool(Tool[TaskStopInput]):
 
 
 def followed_by(body: str | Path, line: str) -> str | Path:
+    """Adds a line of its own to an output, in memory or in its spool file."""
     if isinstance(body, str):
-        return body + "\n" * (body[-1:] not in "\n") + line
+        return body + line if not body or body.endswith("\n") else f"{body}\n{line}"
     with body.open("r+b") as spool:
         spool.seek(-1, os.SEEK_END)
-        spool.write(b"\n" * (spool.read(1) != b"\n") + line.encode())
+        spool.write((line if spool.read(1) == b"\n" else f"\n{line}").encode())
     return body
 
 
 def _jobs_with(job: str, context: CallContext) -> Jobs:
+    """Raises ToolError unless this process has started that job."""
     if not (jobs := context.jobs):
         raise ToolError(SWITCHED_OFF)
     if job not in jobs.open and job not in jobs.outcomes:
@@ -99,9 +101,9 @@ def _jobs_with(job: str, context: CallContext) -> Jobs:
 
 def _result(jobs: Jobs, job: str) -> Output:
     if job not in jobs.open:
-        given = (
-            f"[{job} has ended: {jobs.outcomes[job]}. You have had its result; Recall finds it by that id.]"
+        outcome = jobs.outcomes[job]
+        return Output(
+            f"[{job} has ended: {outcome}. You have had its result; Recall finds it by that id.]", outcome
         )
-        return Output(given, jobs.outcomes[job])
     output = jobs.take(job)
     return replace(output, body=followed_by(output.body, f"[{job} has ended: {output.outcome}]"))

@@ -13,17 +13,16 @@ from clew.engine.masking import Masker
 from clew.engine.quoting import escape, one_line
 from clew.errors import ClewError
 from clew.permissions.access import Access, Harmless
-from clew.providers.variables import whole_number
 from clew.session.output import Output
 from clew.store.home import make_private
 from clew.system.environment import child_environment, find_program
 from clew.system.processes import Processes
 from clew.system.threads import Stop, in_thread
 from clew.tools.base import CallContext, Tool, ToolError
+from clew.tools.bash import default_seconds
 from clew.workspace.skill_file import Grants, Skill, SkillError
 from clew.workspace.workspace import Workspace
 
-_TIME_LIMIT_MS = 120_000  # as for Bash, and moved by the same variable
 _KEPT_BYTES = 16_000  # of each command: about 4,000 tokens, so that a long diff cannot crowd out the skill
 _QUOTED = 300  # characters of a command, or of its output, in an error
 
@@ -65,7 +64,7 @@ async def invoke(
 def _run(command: str, skill: Skill, workspace: Workspace, given: Mapping[str, str], stop: Stop) -> str:
     if not (bash := find_program("bash", given) or find_program("bash", {})):
         raise _aborted(skill, command, "needs bash, which is not installed.")
-    seconds = (whole_number(workspace.env, "BASH_DEFAULT_TIMEOUT_MS", least=1) or _TIME_LIMIT_MS) / 1000
+    seconds = default_seconds(workspace.env)
     env = child_environment(given, workspace.cwd) | workspace.skills.variables(skill)
     masker, kept, size = Masker(given), b"", 0
     try:
