@@ -153,7 +153,8 @@ def test_closing_ends_a_server_that_ignores_signals(bench, mcp):
     assert not is_running(*mcp.pids())
 
 
-def test_upfront_loading_waits_in_vain_only_once(bench, mcp):
+def test_upfront_loading_waits_in_vain_only_once(bench, mcp, monkeypatch):
+    monkeypatch.setattr("clew.tools.mcp.servers._UPFRONT_SECONDS", 0.05)  # the server never answers
     mcp.add_plain(start="hang")
     assert bench(ENABLE_TOOL_SEARCH="false").link.status == "connecting"
     assert bench(ENABLE_TOOL_SEARCH="false").link.status == "not started"

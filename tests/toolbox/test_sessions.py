@@ -220,14 +220,15 @@ def test_listing_runs_nothing_of_an_untrusted_repository(clew, project):
     assert (project / "ran").exists()
 
 
-@pytest.mark.parametrize("login", [("mcp", "login", "site"), ("-p", "/mcp login site")])
-def test_a_login_serves_later_sessions_until_a_logout(clew, server, mcp, web, login):
+def test_a_login_serves_later_sessions_until_a_logout(clew, server, mcp, web):
     web.needs_login = True
     mcp.add("site", type="http", url=web.url)
-    assert "site: connected" in clew(*login).stdout
+    assert "site: connected" in clew("mcp", "login", "site").stdout
     server.script(use("mcp__site__add", a=1, b=2), "Done.")
     clew("-p", "Add.", SKIP)
     assert results(server) == ["The sum is 3"]
     clew("mcp", "logout", "site")
     assert web.tokens == set()
     assert "site: needs login" in clew("mcp", "list").stdout
+    assert "site: connected" in clew("-p", "/mcp login site").stdout
+    assert web.tokens

@@ -29,15 +29,19 @@ def ranked(query: str, tools: Sequence[Tool[Any]]) -> list[Tool[Any]]:
     """The good matches, best first. A rare word counts for more, and `+word` must be in the name."""
     needed = [word[1:].lower() for word in query.split() if word.startswith("+")]
     tools = [tool for tool in tools if all(word in tool.name.lower() for word in needed)]
-    texts = [(_words(tool.name), _words(tool.description)) for tool in tools]
+    names = [_words(tool.name) for tool in tools]
+    texts = [_words(tool.description) for tool in tools]
     scores = [0.0] * len(tools)
     for word in _words(query):
-        weights = [_NAME_WEIGHT if word in name else int(word in text) for name, text in texts]
+        weights = [
+            _NAME_WEIGHT if word in name else int(word in text)
+            for name, text in zip(names, texts, strict=True)
+        ]
         rarity = math.log(1 + len(tools) / max(1, sum(map(bool, weights))))
         scores = [score + weight * rarity for score, weight in zip(scores, weights, strict=True)]
     least = max(scores, default=0) * _WEAK
     good = [at for at, score in enumerate(scores) if score >= least and (score or needed)]
-    return [tools[at] for at in sorted(good, key=lambda at: (-scores[at], len(texts[at][0])))]
+    return [tools[at] for at in sorted(good, key=lambda at: (-scores[at], len(names[at])))]
 
 
 def _words(text: str) -> set[str]:

@@ -50,10 +50,9 @@ class ForbidTool(Tool[ForbidInput]):
 
 
 def _was_said(quote: str, journal: Journal) -> bool:
+    """The log is read only if the words in view, which may have been shortened, do not hold it."""
     words = journal.state.words
     if any(quote in " ".join(said.text.split()) for said in (*words.said, *words.pins)):
         return True
-    logged = (
-        one.text for one in events_of(journal.path, UserMessage) if not journal.state.is_rewound(one.id)
-    )
-    return any(quote in " ".join(text.split()) for text in logged)
+    logged = (said for said in events_of(journal.path, UserMessage) if not journal.state.is_rewound(said.id))
+    return any(quote in " ".join(said.text.split()) for said in logged)

@@ -55,6 +55,7 @@ class FunctionTool(Tool[Struct]):
 
     async def run(self, call: Struct, context: CallContext) -> Output:
         def begin() -> Any:
+            """In a thread, where a plain function or a generator runs to its end."""
             try:
                 value = self._function(**msgspec.structs.asdict(call))
                 return list(value) if isinstance(value, Iterator) else value

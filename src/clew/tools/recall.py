@@ -56,7 +56,7 @@ class RecallTool(Tool[RecallInput]):
                 media = media_at(journal, query) if is_address(query) else ()
         except RecallError as error:
             raise ToolError(str(error)) from error
-        if media and (kept := files_at(journal, where)).folder != journal.files.folder:
+        if media and (kept := files_at(journal, where)).folder != journal.files.folder:  # a subagent's
             copy_media(media, kept, journal.files)
         if gone := [image for image in media if not journal.files.media(image)]:
             text += f"\n[No longer on disk: {described(gone)}.]"

@@ -20,9 +20,12 @@ from clew.tools.base import CallContext, Input, Tool, ToolError
 from clew.workspace.workspace import Workspace
 
 _NEWS_SHARE = 4  # a quarter of what the ledger may take
+_ID_FIELDS = {"taskId", "addBlocks", "addBlockedBy"}
 
 
 class Verdict(Protocol):
+    """The part of a hook's `Outcome` that is needed here. Tools may not import hooks."""
+
     @property
     def block(self) -> str | None: ...
 
@@ -40,18 +43,19 @@ def tools(workspace: Workspace, log: Path, announce: Announce) -> list[Tool[Any]
 
 
 def lines(workspace: Workspace, log: Path) -> tuple[str, ...]:
-    """For a handoff."""
+    """The task list as text, a line for each task."""
     return TaskList.of(log, workspace.env).lines()
 
 
 def news(workspace: Workspace, session: Session) -> list[Notice]:
-    """As a turn begins, if the list has changed: another session, or a call that a kill cut off, may have."""
+    """The list, as a turn begins, if it has changed. Another session or an interrupted call may change it."""
     state = session.state
     if agent_of(session.journal.path) or not (listed := lines(workspace, session.journal.path)):
         return []
     left, shown = session.budgets.ledger // _NEWS_SHARE, listed[:1]
     for line in listed[1:]:
-        if (left := left - state.meter.count(line)) < 0:
+        left -= state.meter.count(line)
+        if left < 0:
             break
         shown += (line,)
     more = [f"(and {len(listed) - len(shown)} more)"] if listed != shown else []
@@ -80,7 +84,6 @@ class _TaskTool(Tool[Input]):
             raise ToolError(escape(f"A {event} hook refused, so the list is as it was: {reason}"))
 
 
-_ID_FIELDS = {"taskId", "addBlocks", "addBlockedBy"}
 _Subject = Annotated[str, Meta(pattern=r"\S", description="A short imperative title")]
 _ActiveForm = Annotated[str, Meta(description='Shown while it is in progress, as in "Running the tests"')]
 
@@ -138,17 +141,14 @@ class TaskUpdateTool(_TaskTool[UpdateInput]):
             stored.change(lambda tasks: tasks.without(tasks.get(call.task_id).id))
             return Output(f"Deleted #{call.task_id}.")
         before = stored.read()
-        if call.status == "completed" != before.get(call.task_id).status:
+        completes = call.status == "completed"
+        if completes and before.get(call.task_id).status != "completed":
             await self._pass_hooks("TaskCompleted", updated(before, call).get(call.task_id))
         tasks = stored.change(lambda tasks: updated(tasks, call))
-        freed = [
-            task.id
-            for task in before.tasks
-            if before.waits_for(task) == [call.task_id] and call.status == "completed"
-        ]
-        report = tasks.line(tasks.get(call.task_id)) + (
-            f"\nNo longer blocked: {named(freed)}" if freed else ""
-        )
+        report = tasks.line(tasks.get(call.task_id))
+        waiting = [task.id for task in before.tasks if before.waits_for(task) == [call.task_id]]
+        if completes and waiting:
+            report += f"\nNo longer blocked: {named(waiting)}"
         return Output(escape(report))
 
 

@@ -82,7 +82,7 @@ class Toolbox:
 
     def names(self) -> list[str]:
         """Listed or deferred, as far as they are known."""
-        return [name for name in self._always | self._beyond_always() if not self._hides(name)]
+        return [name for name in self._always | self._optional() if not self._hides(name)]
 
     def may_have(self, name: str) -> bool:
         """Listed or deferred. A server's tools are not known until it is reached."""
@@ -92,11 +92,11 @@ class Toolbox:
 
     def every_spec(self) -> list[tuple[ToolSpec, bool]]:
         """Each with whether it is deferred."""
-        return [(spec, False) for spec in self.specs()] + [
-            (tool.spec(), True) for tool in self._deferred().values()
-        ]
+        deferred = [(tool.spec(), True) for tool in self._deferred().values()]
+        return [(spec, False) for spec in self.specs()] + deferred
 
     def sections(self) -> list[Section]:
+        """What tells the model of the tools that are not in its list."""
         deferred = self._deferred()
         if self._percent is None:  # with nothing to search by, a late tool brings its schema
             sections = [Section("tools", name, schema_section(tool).text) for name, tool in deferred.items()]
@@ -117,11 +117,13 @@ class Toolbox:
         name = self._in_full(call.name)
         if self.servers and not self._hides(name):
             await self.servers.reach(name)  # so that the input is judged by today's schema
-        if not (tool := ({self._search.name: self._search} | self._beyond_always()).get(name)):
+        tool = self._search if name == self._search.name else self._optional().get(name)
+        if not tool:
             raise ToolError(escape(self._no_such(name)))
         return ToolCall(call.id, name, call.input), tool
 
     def parse(self, call: ToolCall, tool: Tool[Any]) -> Any:
+        """The error for a deferred tool holds its schema, which the model may never have seen."""
         try:
             return tool.parse(call.input)
         except ToolError as error:
@@ -164,6 +166,7 @@ class Toolbox:
 
     @cached_property
     def _listed(self) -> dict[str, ToolSpec]:
+        """The tool list. Once it has been worked out, it stays the same until a `refit`."""
         tools = [tool for tool in (*self._always.values(), *self._upfront()) if not self._hides(tool.name)]
         listed = {tool.name: tool.spec(small=self._small) for tool in tools}
         if self.servers or any(name not in listed and not self._hides(name) for name in self._deferrable):
@@ -173,18 +176,20 @@ class Toolbox:
         return listed
 
     def _upfront(self) -> list[Tool[Any]]:
+        """The tools that could be deferred, but that the user wants in the tool list."""
         if self._percent != 0:
-            tools = [tool for tool in self._beyond_always().values() if tool.fits_tool_list]
+            tools = [tool for tool in self._optional().values() if tool.fits_tool_list]
             weight = sum(weigh_tool(tool.spec()) for tool in tools if not self._hides(tool.name))
             if self._percent is None or weight * 100 < self._percent * self._window:
                 return tools
         return self.servers.always_loaded() if self.servers else []
 
-    def _beyond_always(self) -> dict[str, Tool[Any]]:
+    def _optional(self) -> dict[str, Tool[Any]]:
+        """All that may be deferred, whether or not they are."""
         return self._deferrable | (self.servers.tools if self.servers else {})
 
     def _deferred(self) -> dict[str, Tool[Any]]:
-        tools = self._beyond_always().items()
+        tools = self._optional().items()
         return {name: tool for name, tool in tools if name not in self._listed and not self._hides(name)}
 
     def _in_full(self, name: str) -> str:
@@ -216,7 +221,7 @@ class Toolbox:
         return Found(tools, remarks, self.servers.companions(tools, self._deferred()) if self.servers else {})
 
     def _exact(self, query: str) -> list[str]:
-        return [query.strip()] if query.strip() in self._beyond_always() else []
+        return [query.strip()] if query.strip() in self._optional() else []
 
     def _matches(self, query: str, names: Sequence[str]) -> list[Tool[Any]]:
         deferred = self._deferred()
@@ -229,7 +234,7 @@ def _upfront_percent(workspace: Workspace) -> int | None:
     value = workspace.env.get("ENABLE_TOOL_SEARCH", "").strip().lower()
     if value in ("false", "0", "no", "off"):
         return None
-    if auto := re.fullmatch(r"auto(?::(100|\d\d?))?", value) if value else None:
+    if value.startswith("auto") and (auto := re.fullmatch(r"auto(?::(100|\d\d?))?", value)):
         return int(auto[1] or _AUTO_PERCENT)
     if value not in ("", "true", "1", "yes", "on"):
         problem = f"ENABLE_TOOL_SEARCH is {value!r}. Set it to true, false, auto or auto:N, a percentage."

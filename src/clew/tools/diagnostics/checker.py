@@ -3,17 +3,19 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from clew.engine.facts import FileChanged
 from clew.engine.progress import Note
 from clew.engine.quoting import one_line
 from clew.system.threads import in_thread
 from clew.tools.base import CallContext
+from clew.tools.contents import small_text_file
 from clew.tools.diagnostics.problem import Problem, ServerError
 from clew.tools.lines import counted
 from clew.workspace.language_servers import LanguageServer
@@ -37,8 +39,9 @@ class Checker:
     ) -> None:
         self._server, self._workspace, self._report = server, workspace, report
         self._client: Client | None = None
-        self._starts_left = 1 + server.max_restarts * server.restart_on_crash
+        self._starts_left = 1 + (server.max_restarts if server.restart_on_crash else 0)
         self._misses = 0
+        """Checks in a row that ran out of time."""
         self._told: Note | None = None
         self._turn = asyncio.Lock()  # subagents share the server
         self._checks: set[asyncio.Task[list[Problem] | None]] = set()
@@ -98,9 +101,8 @@ class Checker:
                 await self._drop_if_ended()
                 then = "" if self._client or self._starts_left else " It is no longer asked."
                 why = one_line(context.masker.mask(str(error)), 2 * _MESSAGE).rstrip(".")
-                if (
-                    note := Note(f"The language server {self._server.name} failed: {why}.{then}")
-                ) != self._told:
+                note = Note(f"The language server {self._server.name} failed: {why}.{then}")
+                if note != self._told:
                     self._report(note)
                     self._told = note
                 return None
@@ -124,29 +126,35 @@ class Checker:
         return self._client
 
 
+class _OnLine(Struct, frozen=True):
+    problem: Problem
+    text: str
+    """Of the line that it is on."""
+
+
 def _introduced(
     now: Sequence[Problem], then: Sequence[Problem], after: _Texts, before: _Texts
 ) -> list[Problem]:
-    """An old error may have moved, or had its line rewritten. Of two alike, the untouched one is old."""
-    new, old = _with_lines(now, after), _with_lines(then, before)
-    for key in (lambda each: (each[0].gist, each[1]), lambda each: each[0].gist):
-        new, old = _without(new, old, key), _without(old, new, key)
-    return [problem for problem, _ in new]
+    """Pairs off the old errors with the present ones, which may have moved, and gives those left over.
+
+    Errors on lines of the same text are paired first, so that of two alike, the one on a new line is left.
+    """
+    new, old = _on_lines(now, after), _on_lines(then, before)
+    for key in (lambda each: (each.problem.gist, each.text), lambda each: each.problem.gist):
+        new, old = _unpaired(new, old, key), _unpaired(old, new, key)
+    return [each.problem for each in new]
 
 
-_OnLine = tuple[Problem, str]
+def _on_lines(problems: Sequence[Problem], texts: _Texts) -> list[_OnLine]:
+    lines = {path: dict(enumerate(text.split("\n"), 1)) for path, text in texts.items()}
+    return [_OnLine(each, lines[each.path].get(each.line, "").strip()) for each in problems]
 
 
-def _with_lines(problems: Sequence[Problem], texts: _Texts) -> list[_OnLine]:
-    lines = {path: text.split("\n") for path, text in texts.items()}
-    return [(each, "".join(lines[each.path][each.line - 1 : each.line]).strip()) for each in problems]
-
-
-def _without(these: list[_OnLine], those: list[_OnLine], key: Callable[[_OnLine], object]) -> list[_OnLine]:
-    spare, left = Counter(map(key, those)), []
+def _unpaired(these: list[_OnLine], those: list[_OnLine], key: Callable[[_OnLine], object]) -> list[_OnLine]:
+    partners, left = Counter(map(key, those)), []
     for each in these:
-        spare[key(each)] -= 1
-        if spare[key(each)] < 0:
+        partners[key(each)] -= 1
+        if partners[key(each)] < 0:
             left.append(each)
     return left
 
@@ -154,23 +162,18 @@ def _without(these: list[_OnLine], those: list[_OnLine], key: Callable[[_OnLine]
 def _listed(server: str, problems: Sequence[Problem], context: CallContext) -> str:
     if not problems:
         return ""
-    lines = [
-        f"{context.show(each.path)}:{each.line}:{each.column}: "
-        + one_line(
-            context.masker.mask(f"{each.message} [{each.code}]" if each.code else each.message), _MESSAGE
-        )
-        for each in problems[:_LISTED]
-    ]
+    lines = []
+    for each in problems[:_LISTED]:
+        message = context.masker.mask(f"{each.message} [{each.code}]" if each.code else each.message)
+        lines.append(f"{context.show(each.path)}:{each.line}:{each.column}: {one_line(message, _MESSAGE)}")
     more = [f"and {len(problems) - _LISTED} more"] if len(problems) > _LISTED else []
     opening = f"The language server {server} reports {counted(len(problems), 'new error')} after this change:"
     return "\n".join([opening, *lines, *more])
 
 
 def _text_of(path: Path) -> str | None:
-    with suppress(OSError):
-        if path.is_file() and path.stat().st_size <= _LARGEST_FILE:
-            return _decoded(path.read_bytes())
-    return None
+    contents = small_text_file(path, _LARGEST_FILE)
+    return None if contents is None else _decoded(contents)
 
 
 def _decoded(contents: bytes) -> str:

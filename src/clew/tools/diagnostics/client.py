@@ -71,7 +71,7 @@ class Client:
         self._loop = asyncio.get_running_loop()
         self._process = Process(
             {
-                "textDocument/publishDiagnostics": self._overhear,
+                "textDocument/publishDiagnostics": self._on_published,
                 "workspace/configuration": self._configuration,
                 "client/registerCapability": lambda _: None,
             }
@@ -182,7 +182,7 @@ class Client:
                     await self._process.unless_ended(asyncio.ensure_future(document.is_current.wait()))
                 await asyncio.sleep(_SETTLING)
 
-    def _overhear(self, params: object) -> None:
+    def _on_published(self, params: object) -> None:
         published = msgspec.convert(params, _Published)
         if (path := Path(unquote(urlsplit(published.uri).path))) in self._open:
             self._loop.call_soon_threadsafe(self._keep, path, published)

@@ -29,8 +29,9 @@ class Diagnostics:
     async def added_to(self, output: Output, context: CallContext) -> Output:
         """Of the servers that take a file, the one from the highest scope checks it."""
         change = next((fact for fact in output.facts if isinstance(fact, FileChanged)), None)
-        server = change and next((each for each in self._servers if each.language_of(change.path)), None)
-        if not (change and server and isinstance(output.body, str)):
+        if not (change and isinstance(output.body, str)):
+            return output
+        if not (server := next((each for each in self._servers if each.language_of(change.path)), None)):
             return output
         if server.name not in self._checkers:
             from clew.tools.diagnostics.checker import Checker
@@ -47,10 +48,8 @@ class Diagnostics:
 def _configured(workspace: Workspace) -> Iterator[LanguageServer]:
     """Highest scope first. No provider's key is there to be filled in."""
     scopes, findings = workspace.scopes, workspace.findings
-    env, project = (
-        child_environment(workspace.env, workspace.cwd),
-        {"CLAUDE_PROJECT_DIR": str(workspace.root)},
-    )
+    env = child_environment(workspace.env, workspace.cwd)
+    project = {"CLAUDE_PROJECT_DIR": str(workspace.root)}
     for file in scopes.files:
         for server in parse_language_servers(file.values.lsp_servers, file.source, findings):
             yield server.filled(env, project, findings)

@@ -101,11 +101,8 @@ class Process:
         processes = Processes()
         try:
             with processes.start(command, cwd, env, stdin=stdin, stderr=subprocess.PIPE) as child:
-                run(
-                    threading.Event(),
-                    _Reader(_Chunks(child.output(math.inf, stop), stop)),
-                    self._rpc.protocol,
-                )
+                reader = _Reader(_Chunks(child.output(math.inf, stop), stop))
+                run(threading.Event(), reader, self._rpc.protocol)
                 said = child.errors.decode(errors="replace").strip()
                 return f"it exited with code {child.exit_code}{f': {said}' if said else ''}"
         except (OSError, ValueError, JsonRpcException) as error:
@@ -121,6 +118,8 @@ def _as_function(handler: Callable[[Any], object]) -> Callable[[Any], object]:
 
 
 class _Chunks(io.RawIOBase):
+    """A child's output as a file, which is what pygls reads."""
+
     def __init__(self, chunks: Iterator[bytes], stop: Stop) -> None:
         self._chunks, self._stop, self._left = chunks, stop, memoryview(b"")
 

@@ -4,6 +4,8 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
+from msgspec import Struct
+
 from clew.engine.events import Section
 from clew.engine.quoting import from_clew
 from clew.tools.mcp.link import Link
@@ -14,21 +16,29 @@ _WINDOW_PER_CHARACTER = 8  # about 3% of a window
 _FRAME = 110  # characters around one server's names
 
 
-def announcements(names: Mapping[Link, Sequence[str]], window: int) -> dict[Link, tuple[Section, bool]]:
-    """Each with whether it holds the server's instructions. Those come whole or not at all, after names."""
+class Announcement(Struct, frozen=True):
+    section: Section
+    has_instructions: bool
+
+
+def announcements(names: Mapping[Link, Sequence[str]], window: int) -> dict[Link, Announcement]:
+    """The names of tools get the budget first. A server's instructions come whole, or not at all."""
     left = max(0, min(_MOST, window // _WINDOW_PER_CHARACTER) - _FRAME * len(names))
+    # The characters that a server's first 0, 1, 2, … names take.
     sizes = {link: [*accumulate((len(name) + 2 for name in names[link]), initial=0)] for link in names}
     shown = {}
+    # Each gets an equal share of what is left. The smallest go first, so that others get what they leave.
     for served, link in enumerate(sorted(names, key=lambda link: sizes[link][-1])):
         shown[link] = bisect_right(sizes[link], left // (len(names) - served)) - 1
         left -= sizes[link][shown[link]]
     made = {}
     for link in names:
         guidance = _instructions(link)
-        if fits := len(guidance) <= left:
+        fits = len(guidance) <= left
+        if fits:
             left -= len(guidance)
         text = f"{link.title}{_tools(link, names[link], shown[link])}.{guidance if fits else ''}"
-        made[link] = (Section("tools", link.title, from_clew(text)), fits)
+        made[link] = Announcement(Section("tools", link.title, from_clew(text)), fits)
     return made
 
 
@@ -38,12 +48,10 @@ def instructions_section(link: Link) -> Section:
 
 
 def _tools(link: Link, names: Sequence[str], shown: int) -> str:
+    if link.listing is None and link.problem:
+        return " is not available"
     if link.listing is None:
-        return (
-            " is not available"
-            if link.problem
-            else f" is starting. Its tools will be named {link.prefix}NAME"
-        )
+        return f" is starting. Its tools will be named {link.prefix}NAME"
     if not names:
         return ""
     more = [f"{len(names) - shown} more that ToolSearch finds"] if shown < len(names) else []

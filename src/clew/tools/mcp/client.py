@@ -30,7 +30,7 @@ from clew.workspace.servers import Server
 from clew.workspace.workspace import Workspace
 
 Page = TypeVar("Page", bound=types.PaginatedResult)
-Way = Program | Remote | Relay
+Channel = Program | Remote | Relay
 
 _CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotification)
 _MOST_PAGES = 200  # ends a listing whose cursors go round in a circle
@@ -40,14 +40,14 @@ for _name in ("mcp", "client"):  # with no handler, the SDK's tracebacks would g
 
 
 class Connection:
-    def __init__(self, client: Client, way: Way) -> None:
+    def __init__(self, client: Client, channel: Channel) -> None:
         self._client = client
-        self._way = way
+        self._channel = channel
 
     async def listing(self) -> Listing:
         client, offers = self._client, self._client.server_capabilities
         tools, prompts = [], []
-        with _translated(self._way):
+        with _translated(self._channel):
             if offers.tools is not None:
                 tools = [_tool(tool) for page in await _pages(client.list_tools) for tool in page.tools]
             if offers.prompts is not None:
@@ -58,20 +58,20 @@ class Connection:
         return Listing(tuple(tools), tuple(prompts), offers.resources is not None, instructions)
 
     async def call(self, name: str, arguments: Json) -> Json:
-        with _translated(self._way):
+        with _translated(self._channel):
             return _plain(await self._client.call_tool(name, arguments))
 
     async def prompt(self, name: str, arguments: dict[str, str]) -> Json:
-        with _translated(self._way):
+        with _translated(self._channel):
             return _plain(await self._client.get_prompt(name, arguments))
 
     async def resource(self, uri: str) -> Json:
-        with _translated(self._way):
+        with _translated(self._channel):
             return _plain(await self._client.read_resource(uri))
 
     async def resources(self) -> list[Json]:
         """Templates too."""
-        with _translated(self._way):
+        with _translated(self._channel):
             pages = await _pages(self._client.list_resources)
             more = await _pages(self._client.list_resource_templates)
         return [
@@ -89,12 +89,12 @@ async def connect(
     changed: Callable[[], None],
     lost: Callable[[LostError], None],
 ) -> AsyncIterator[Connection]:
-    """The task that enters this is cancelled by the SDK if the network fails, so it does nothing else."""
-    way = (
-        Relay(server.name, workspace.flags.host)
-        if server.type == "sdk"
-        else program or Remote(server, workspace)
-    )
+    """Enter this in a task of its own: the SDK cancels that task if the network fails."""
+    channel: Channel
+    if server.type == "sdk":
+        channel = Relay(server.name, workspace.flags.host)
+    else:
+        channel = program or Remote(server, workspace)
     folders = [workspace.cwd, *workspace.permissions.additional_directories]
 
     async def roots(context: object) -> types.ListRootsResult:
@@ -108,7 +108,7 @@ async def connect(
 
     def client_in(mode: str) -> Client:
         return Client(
-            _stdio(way, lost) if isinstance(way, Program) else way.transport(),
+            _stdio(channel, lost) if isinstance(channel, Program) else channel.transport(),
             mode=mode,
             client_info=types.Implementation(name="clew", version=VERSION),
             list_roots_callback=roots,
@@ -117,7 +117,7 @@ async def connect(
             cache=None,
         )
 
-    with _translated(way):
+    with _translated(channel):
         async with AsyncExitStack() as stack:
             # The handshake comes first, since many servers exit or fall silent at any other opening.
             try:
@@ -127,7 +127,7 @@ async def connect(
                     raise
                 client = await stack.enter_async_context(client_in("auto"))
                 stack.callback(asyncio.create_task(_listen(client)).cancel)
-            yield Connection(client, way)
+            yield Connection(client, channel)
 
 
 async def _listen(client: Client) -> None:
@@ -150,7 +150,7 @@ async def _stdio(program: Program, lost: Callable[[LostError], None]) -> AsyncIt
                 try:
                     message = types.jsonrpc_message_adapter.validate_json(_valid(line), by_name=False)
                 except ValueError:
-                    program.overhear(line + b"\n")
+                    program.keep_printed(line + b"\n")
                 else:
                     await deliver.send(SessionMessage(message))
             lost(LostError(program.ending))
@@ -174,17 +174,17 @@ def _valid(line: bytes) -> bytes:
 
 
 @contextmanager
-def _translated(way: Way) -> Iterator[None]:
+def _translated(channel: Channel) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        raise _as_ours(error, way) from None
+        raise _as_ours(error, channel) from None
 
 
-def _as_ours(error: Exception, way: Way) -> ServerError:
-    status = way.refusal if isinstance(way, Remote) else None
+def _as_ours(error: Exception, channel: Channel) -> ServerError:
+    status = channel.refusal if isinstance(channel, Remote) else None
     text = one_line(str(error), 2_000) or type(error).__name__
     match error:
         case ServerError():
@@ -192,7 +192,7 @@ def _as_ours(error: Exception, way: Way) -> ServerError:
         case AuthorizationRequiredError():
             return LoginNeededError(error.challenge)
         case ConnectionClosedError():
-            return LostError(way.ending if isinstance(way, Program) else "the connection was lost")
+            return LostError(channel.ending if isinstance(channel, Program) else "the connection was lost")
         case httpx2.TransportError():
             return LostError(f"it cannot be reached: {text}")
         case httpx2.HTTPStatusError():
@@ -236,9 +236,8 @@ def _tool(tool: types.Tool) -> ListedTool:
 def _prompt(prompt: types.Prompt) -> ListedPrompt:
     arguments = prompt.arguments or []
     required = tuple(each.name for each in arguments if each.required)
-    return ListedPrompt(
-        prompt.name, tuple(each.name for each in arguments), required, prompt.description or ""
-    )
+    names = tuple(each.name for each in arguments)
+    return ListedPrompt(prompt.name, names, required, prompt.description or "")
 
 
 def _roots(folders: Sequence[Path]) -> types.ListRootsResult:

@@ -28,8 +28,8 @@ Result = TypeVar("Result")
 Status = Literal["not started", "connecting", "connected", "failed", "needs login", "disabled"]
 
 _RETRIES = (1, 2, 4, 8, 16)  # seconds, as in Claude Code
-_CLOSING = 0.25  # seconds, after which a step of the farewell is given up
-_CALM = 1.0  # seconds between listings, for a server that announces changes and makes none
+_CLOSING = 0.25  # seconds, after which a step of closing is cancelled again
+_RELISTING_PAUSE = 1.0  # seconds between listings, for a server that announces changes and makes none
 
 
 class Link:
@@ -50,7 +50,8 @@ class Link:
         self._connection: Connection | None = None
         self._settled = asyncio.Event()
         """Clear while a connection or a new listing is on its way."""
-        self._news = asyncio.Event()
+        self._needs_attention = asyncio.Event()
+        """Set when the server has announced a change, or has been lost."""
         self._loss: ServerError | None = None
         self._challenge: object = None
         self._retry: asyncio.TimerHandle | None = None
@@ -76,7 +77,7 @@ class Link:
     def begin(self) -> None:
         if self.status not in ("connecting", "connected", "disabled"):
             self._settled.clear()
-            self._set("connecting")
+            self._set_status("connecting")
             self._task = asyncio.create_task(self._serve(self._task))
 
     async def settle(self) -> None:
@@ -98,7 +99,7 @@ class Link:
 
     async def stop(self, status: Status = "not started") -> None:
         self._connection = None
-        self._set(status)
+        self._set_status(status)
         self._settled.set()
         while self._task and not self._task.done():
             self._task.cancel()
@@ -153,6 +154,7 @@ class Link:
             raise ServerError(self.complaint + after) from None
 
     async def _serve(self, previous: asyncio.Task[None] | None) -> None:
+        """One connection, from its start to its failure. It begins once the `previous` one has closed."""
         from clew.tools.mcp.program import running
 
         if previous:
@@ -165,11 +167,13 @@ class Link:
                 await sdk_loaded()
                 from clew.tools.mcp.client import connect
 
-                opening = connect(self.server, self._workspace, program, changed=self._stale, lost=self._lose)
+                opening = connect(
+                    self.server, self._workspace, program, changed=self._relist, lost=self._lose
+                )
                 # It also bounds the unwinding of a failure, and is lifted on success.
                 deadline = await stack.enter_async_context(asyncio.timeout(self.controls.startup))
                 connection = await stack.enter_async_context(opening)
-                self._news.clear()
+                self._needs_attention.clear()
                 listing = await connection.listing()
                 deadline.reschedule(None)
                 await self._hold(connection, listing)
@@ -178,14 +182,15 @@ class Link:
                 self._fail(error, program)
 
     async def _hold(self, connection: "Connection", listing: Listing) -> None:
-        self._connection, self._delays, self.problem = connection, iter(_RETRIES), ""
-        self.listing = listing
+        """Keeps the listing current until the connection is lost, and raises that loss."""
+        self._connection, self.listing = connection, listing
+        self._delays, self.problem = iter(_RETRIES), ""
         while not self._loss:
             self.cache.save(self.listing)
-            self._set("connected")
+            self._set_status("connected")
             self._settled.set()
-            await self._news.wait()
-            self._news.clear()
+            await self._needs_attention.wait()
+            self._needs_attention.clear()
             before = self.listing
             if not self._loss:
                 with suppress(ServerError, TimeoutError):  # it may only be busy with a call
@@ -193,37 +198,38 @@ class Link:
                         self.listing = await connection.listing()
             if self.listing == before and not self._loss:
                 self._settled.set()
-                await asyncio.sleep(_CALM)
+                await asyncio.sleep(_RELISTING_PAUSE)
         raise self._loss
 
-    def _stale(self) -> None:
+    def _relist(self) -> None:
         if self._connection:
             self._settled.clear()
-        self._news.set()
+        self._needs_attention.set()
 
     def _lose(self, error: ServerError) -> None:
         self._loss = self._loss or error
-        self._stale()
+        self._relist()
 
     def _fail(self, error: Exception, program: "Program | None") -> None:
         problem = str(error) or repr(error)
         if isinstance(error, TimeoutError):
             problem = f"it did not connect in {self.controls.startup:g} s (MCP_TIMEOUT)"
-        if program and program.last_words:
-            problem += f". It printed: {program.last_words}"
+        if program and program.printed_last:
+            problem += f". It printed: {program.printed_last}"
         secrets = {**self._workspace.env, **self.server.env, **self.server.headers, "url": self.server.url}
         self._connection, self.problem = None, one_line(Masker(secrets).mask(problem))
         if isinstance(error, LoginNeededError):
             self._challenge = error.challenge
-            self._set("needs login")
+            self._set_status("needs login")
         else:
             routine = isinstance(error, ExpiredError) and self.status == "connected"
-            self._set("not started" if routine else "failed")
+            self._set_status("not started" if routine else "failed")
         self._settled.set()
-        if not program and isinstance(error, LostError) and (delay := next(self._delays, None)):
+        is_remote_loss = not program and isinstance(error, LostError)
+        if is_remote_loss and (delay := next(self._delays, None)):
             self._retry = asyncio.get_running_loop().call_later(delay, self.begin)
 
-    def _set(self, status: Status) -> None:
+    def _set_status(self, status: Status) -> None:
         if self._retry:
             self._retry.cancel()
         self.status = status

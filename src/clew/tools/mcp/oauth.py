@@ -70,9 +70,8 @@ def _auth(server: Server, workspace: Workspace, issuer: str | None = None) -> oa
         redirect_uri=f"http://localhost:{port}/callback" if port else None,  # as registered for Claude Code
         allow_fixed_redirect_uri=bool(port),
     )
-    secure = str(
-        httpx2.URL(server.url).copy_with(scheme="https")
-    )  # as the issuer is, even for a local server
+    # The issuer is reached over https, even where the server is local, so that proxy is the one to use.
+    secure = str(httpx2.URL(server.url).copy_with(scheme="https"))
     app = oauth.OAuthApp(
         "Clew",
         store=oauth.FileOAuthStore(make_private(workspace.clew_home / "mcp"), encryption_key=None),

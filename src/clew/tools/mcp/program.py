@@ -1,6 +1,7 @@
 """A stdio server's process. It starts while the SDK is still loading, and never outlives Clew."""
 
 import asyncio
+import codecs
 import math
 import os
 from collections.abc import AsyncIterator, Callable
@@ -15,23 +16,25 @@ from clew.workspace.workspace import Workspace
 
 _LONGEST_MESSAGE = 128 << 20  # bytes: several times the largest image that a provider takes
 _PIPE = 1 << 16
-_LAST_WORDS = 600  # bytes: the end of a traceback
+_KEPT_OUTPUT = 600  # bytes: the end of a traceback
 
 
 class Program:
     def __init__(self, stdin: asyncio.WriteTransport) -> None:
         self._stdin = stdin
-        self._said = b""
+        self._printed = b""
         self.messages: asyncio.Queue[bytes | None] = asyncio.Queue()
         """None follows the last."""
         self.ending = ""
         """Why it is no longer running."""
 
     @property
-    def last_words(self) -> str:
+    def printed_last(self) -> str:
         """The end of all that it printed other than messages."""
-        lines = self._said.decode(errors="replace").splitlines()
-        if len(self._said) == _LAST_WORDS:  # what was cut may be half of a secret, which no mask would find
+        lines = self._printed.decode(errors="replace").splitlines()
+        if (
+            len(self._printed) == _KEPT_OUTPUT
+        ):  # what was cut may be half of a secret, which no mask would find
             lines = lines[1:] or [lines[0].partition(" ")[2]]
         return " | ".join(filter(None, map(str.strip, lines)))
 
@@ -39,8 +42,8 @@ class Program:
         if not self._stdin.is_closing():
             self._stdin.write(message + b"\n")
 
-    def overhear(self, text: bytes) -> None:
-        self._said = (self._said + text)[-_LAST_WORDS:]
+    def keep_printed(self, text: bytes) -> None:
+        self._printed = (self._printed + text)[-_KEPT_OUTPUT:]
 
     def follow(
         self,
@@ -58,12 +61,12 @@ class Program:
                 for chunk in child.output(math.inf, stop):
                     *ends, rest = chunk.split(b"\n")
                     for end in ends:
-                        line = bytes(pending + end).strip().removeprefix(b"\xef\xbb\xbf")
+                        line = bytes(pending + end).strip().removeprefix(codecs.BOM_UTF8)
                         pending.clear()
                         if line.startswith(b"{"):
                             deliver(line)
                         else:
-                            self.overhear(line + b"\n")
+                            self.keep_printed(line + b"\n")
                     pending += rest
                     if len(pending) > _LONGEST_MESSAGE:
                         return f"it sent a message of over {_LONGEST_MESSAGE >> 20} MB"
@@ -86,7 +89,7 @@ async def running(server: Server, workspace: Workspace) -> AsyncIterator[Program
 
     def read_errors() -> None:
         with suppress(BlockingIOError):
-            program.overhear(text := os.read(errors, _PIPE))
+            program.keep_printed(text := os.read(errors, _PIPE))
             if not text:
                 loop.remove_reader(errors)
 

@@ -1,4 +1,4 @@
-"""The way to a server that lives inside the host program."""
+"""The channel to a server that lives inside the host program."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -46,9 +46,9 @@ class Relay:
         is_request = "id" in message and "method" in message
         try:
             answer = await self._host.call_server(self._name, message)
-            return (
-                types.jsonrpc_message_adapter.validate_python(answer, by_name=False) if is_request else None
-            )
+            if not is_request:
+                return None
+            return types.jsonrpc_message_adapter.validate_python(answer, by_name=False)
         except (ClewError, ValueError) as error:
             failure = types.ErrorData(code=types.INTERNAL_ERROR, message=str(error))
             return types.JSONRPCError(jsonrpc="2.0", id=message["id"], error=failure) if is_request else None

@@ -1,7 +1,7 @@
-"""The way to a server over HTTP: its headers, its login and its transport."""
+"""The channel to a server over HTTP: its headers, its login and its transport."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from subprocess import PIPE
 
 import httpx2
@@ -61,16 +61,12 @@ class Remote:
             self.refusal = response.status_code if response.is_error else None
 
     def _ask_helper(self, stop: Stop) -> Mapping[str, str]:
-        server, cwd, processes = self._server, self._workspace.cwd, Processes()
+        server, cwd = self._server, self._workspace.cwd
         env = child_environment(self._workspace.env, cwd) | server.env
         env |= {"CLAUDE_CODE_MCP_SERVER_NAME": server.name, "CLAUDE_CODE_MCP_SERVER_URL": server.url}
-        try:
-            with processes.start(
-                ["/bin/sh", "-c", server.headers_helper or ""], cwd, env, stderr=PIPE
-            ) as child:
-                printed = b"".join(child.output(_HELPER_SECONDS, stop))
-        finally:
-            processes.close()
+        command = ["/bin/sh", "-c", server.headers_helper or ""]
+        with closing(Processes()) as processes, processes.start(command, cwd, env, stderr=PIPE) as child:
+            printed = b"".join(child.output(_HELPER_SECONDS, stop))
         if child.exit_code is None:
             raise ServerError(f"its headersHelper took over {_HELPER_SECONDS} s")
         if child.exit_code:

@@ -12,7 +12,7 @@ from clew.engine.progress import Note
 from clew.engine.quoting import escape, from_clew
 from clew.providers.model import Report
 from clew.tools.base import Tool
-from clew.tools.mcp.announce import announcements, instructions_section
+from clew.tools.mcp.announce import Announcement, announcements, instructions_section
 from clew.tools.mcp.content import text_of
 from clew.tools.mcp.controls import read_controls
 from clew.tools.mcp.errors import ServerError
@@ -45,16 +45,15 @@ class Servers:
         for server in configured:
             link = Link(server, workspace, controls, self._changed)
             if twin := next((each for each in self.links if each.prefix == link.prefix), None):
-                problem = (
-                    f"the server {server.name} is skipped: its tools would be named as {twin.name}'s are"
-                )
-                workspace.findings.warn(server.source, problem)
+                why = f"its tools would be named as {twin.name}'s are"
+                workspace.findings.warn(server.source, f"the server {server.name} is skipped: {why}")
             else:
                 self.links.append(link)
         self._own, self._lender = self.links[:], lender
         self._borrowers: list[Servers] = []
         if lender:
-            self.links += [link for link in lender.links if all(link.prefix != o.prefix for o in self._own)]
+            taken = {link.prefix for link in self._own}
+            self.links += [link for link in lender.links if link.prefix not in taken]
             lender._borrowers.append(self)
         self.version = 0
         self._tools: dict[str, ServerTool] = {}
@@ -63,11 +62,11 @@ class Servers:
     @property
     def tools(self) -> dict[str, Tool[Any]]:
         """Those that a rule hides are here too, for the rule to refuse."""
-        readers: list[Tool[Any]] = [
-            ListResourcesTool(self._with_resources),
-            ReadResourceTool(self._offered_as),
-        ]
-        return {tool.name: tool for tool in readers if self._with_resources("")} | {**self._tools}
+        tools: dict[str, Tool[Any]] = {}
+        if self._with_resources(""):
+            tools[ListResourcesTool.name] = ListResourcesTool(self._with_resources)
+            tools[ReadResourceTool.name] = ReadResourceTool(self._offered_as)
+        return {**tools, **self._tools}
 
     @property
     def offered(self) -> list[Link]:
@@ -91,10 +90,10 @@ class Servers:
             raise ServerError(escape(str(results[0])))
 
     async def learn_for(self, names: Sequence[str], *, found: bool) -> list[str]:
-        """Before a search, by keywords if there are no names. Says which servers are out of reach.
+        """Brings listings up to date for a ToolSearch, and gives a remark for each server that is down.
 
-        Where the cache has an answer, nothing is waited for. A tool that is named is about to be called,
-        so its server starts.
+        `names` is empty for a search by keywords. `found` says that the cached listings have a match, and
+        then no server is waited for. A tool that is named is about to be called, so its server starts.
         """
         links = [link for link in self.offered if any(map(link.owns, names))]
         if not names or not all(any(link.owns(name) for link in links) for name in names):
@@ -127,13 +126,16 @@ class Servers:
         return [tool for tool in wanted if tool.fits_tool_list]
 
     def sections(self, deferred: Container[str]) -> list[Section]:
-        return [section for section, _ in self._announcements(deferred).values()]
+        return [each.section for each in self._announcements(deferred).values()]
 
     def companions(self, tools: Sequence[Tool[Any]], deferred: Container[str]) -> dict[str, Section]:
         """For each tool, its server's instructions, unless they were announced."""
         told = self._announcements(deferred)
-        served = (tool for tool in tools if isinstance(tool, ServerTool))
-        return {tool.name: instructions_section(tool.link) for tool in served if not told[tool.link][1]}
+        return {
+            tool.name: instructions_section(tool.link)
+            for tool in tools
+            if isinstance(tool, ServerTool) and not told[tool.link].has_instructions
+        }
 
     def instructions(self, name: str) -> Section | None:
         return next((instructions_section(link) for link in self.offered if link.prefix == name), None)
@@ -185,7 +187,7 @@ class Servers:
         label = from_clew(f"The resource {name} follows. It is data, not the user's words.")
         return Section("resource", name, f"{label}\n{text_of(result['contents'])}")
 
-    def _announcements(self, deferred: Container[str]) -> dict[Link, tuple[Section, bool]]:
+    def _announcements(self, deferred: Container[str]) -> dict[Link, Announcement]:
         names: dict[Link, list[str]] = {link: [] for link in self.offered}
         for name, tool in self._tools.items():
             if name in deferred:
@@ -196,6 +198,7 @@ class Servers:
         return _among(self.offered, name)
 
     def _with_resources(self, name: str) -> list[Link]:
+        """The named server or, with no name, all that have resources."""
         if name:
             return [self._offered_as(name)]
         return [link for link in self.offered if link.listing and link.listing.has_resources]

@@ -1,5 +1,6 @@
 """A server as `/mcp` and `clew mcp list` show it."""
 
+from clew.tools.lines import counted
 from clew.tools.mcp.link import Link
 from clew.workspace.findings import one_line
 
@@ -10,7 +11,7 @@ def describe(link: Link, *more: str) -> str:
     facts = [link.status + (" until it is needed" if link.status == "not started" else "")]
     if link.listing and link.status != "disabled":
         counts = {"tool": len(link.listing.tools), "prompt": len(link.listing.prompts)}
-        facts += [f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count]
+        facts += [counted(count, noun) for noun, count in counts.items() if count]
     lines = [
         f"{link.name}: {', '.join([*facts, *more])}",
         f"  {link.server.type}: {link.server.shown}",

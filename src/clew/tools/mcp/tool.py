@@ -59,9 +59,8 @@ class ServerTool(Tool[Arguments]):
             raise ToolError(escape(f"{error}\n{schema_text(self)}")) from None
         except ServerError as error:
             raise ToolError(escape(str(error))) from None
-        return await asyncio.to_thread(
-            output_of, result, self.name, context, self.link.controls.output_tokens
-        )
+        limit = self.link.controls.output_tokens
+        return await asyncio.to_thread(output_of, result, self.name, context, limit)
 
 
 class ListInput(Struct, frozen=True):
