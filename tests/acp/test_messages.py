@@ -85,6 +85,14 @@ def test_a_turn_is_cancelled_in_either_way_and_only_an_offered_button_approves(s
     assert wire.next("$/cancel_request")["params"] == {"requestId": question["id"]}
     assert wire.next()["result"] == {"stopReason": "cancelled"}
 
+    wire.write(prompt)
+    question = wire.next("session/request_permission")
+    wire.write(prompt | {"id": 8}, {"id": question["id"], "result": {"outcome": {"outcome": "cancelled"}}})
+    assert wire.next() == {"jsonrpc": "2.0", "id": 7, "result": {"stopReason": "cancelled"}}
+    wire.next("session/request_permission")  # the follow-up goes on
+    wire.write(notification("session/cancel", sessionId=session))
+    assert wire.next()["id"] == 8
+
     for answer in (
         {"result": {"outcome": {"outcome": "novel", "optionId": "once"}}},
         {"result": None},
@@ -97,10 +105,12 @@ def test_a_turn_is_cancelled_in_either_way_and_only_an_offered_button_approves(s
     assert not (project / "made").exists()
 
 
-def test_in_a_terminal_it_says_that_an_editor_must_start_it(clew):
+def test_it_imports_nothing_heavy_and_in_a_terminal_says_that_an_editor_must_start_it(clew):
     keyboard, terminal = os.openpty()
-    run = clew("acp", stdin=terminal)
+    run = clew("acp", stdin=terminal, env={"PYTHONPROFILEIMPORTTIME": "1"})
     os.close(keyboard)
     os.close(terminal)
 
     assert (run.returncode, run.stdout, "Have the editor start it" in run.stderr) == (1, "", True)
+    loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert loaded & {"clew.acp.server", "pydantic", "rich", "prompt_toolkit"} == {"clew.acp.server"}

@@ -86,3 +86,5 @@ def test_an_installed_clew_does_a_coding_task(install, package, scratch, home, p
     for subcommand in ("demo", "inspect"):  # these read files of the package
         ran = clew(subcommand)
         assert ran.returncode == 0, ran.stderr
+    greeting = clew("acp", input='{"id": 1, "method": "initialize", "params": {"protocolVersion": 1}}\n')
+    assert greeting.json["result"]["agentInfo"]["name"] == "clew"

@@ -39,7 +39,7 @@ class Conversation:
     def __init__(self, options: Options, editor: Editor) -> None:
         self.editor, self._options = editor, options
         self.narrator = Narrator(editor, lambda: self.agent)
-        self._questions = Questions(editor, self.narrator, self.cancel)
+        self._questions = Questions(editor, self.narrator, self._turns)
         self._buffers = Buffers(editor, self._questions, options.cwd)
         self._cleanup = AsyncExitStack()
         self._is_closed = self._may_bypass = self._was_cut_off = False
@@ -67,7 +67,7 @@ class Conversation:
 
     async def close(self) -> None:
         self._is_closed = True
-        work = list(filter(None, [*self._prompts, self._reopening, self._watching, self._woken]))
+        work = list(filter(None, [*self._turns(), self._reopening, self._watching]))
         for task in work:
             cancel_once(task)
         await asyncio.gather(*work, return_exceptions=True)
@@ -103,7 +103,9 @@ class Conversation:
             self._watching.cancel()
         try:
             result = await work
-        except (asyncio.CancelledError, Exception):
+        except asyncio.CancelledError:
+            return "cancelled"
+        except Exception:
             if not work.cancelling():
                 raise
         finally:
@@ -117,8 +119,11 @@ class Conversation:
         return "cancelled" if work.cancelling() else self._stop_reason(result)
 
     def cancel(self) -> None:
-        for task in filter(None, [*self._prompts, self._woken]):
-            cancel_once(task)
+        for turn in self._turns():
+            cancel_once(turn)
+
+    def _turns(self) -> list[asyncio.Task[Result]]:
+        return list(filter(None, [*self._prompts, self._woken]))
 
     @property
     def _pickers(self) -> dict[str, offers.Picker]:

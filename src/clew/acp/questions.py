@@ -1,5 +1,6 @@
 """What the user is asked in the editor: permission, a choice from a menu, trust, and about unsaved text."""
 
+from asyncio import Task
 from collections.abc import Callable, Sequence
 from typing import Literal
 from uuid import uuid4
@@ -11,9 +12,11 @@ from clew.acp.editor import Editor, escaped, fenced
 from clew.acp.incoming import FormAnswer, PermissionAnswer
 from clew.acp.narrator import Narrator
 from clew.acp.rpc import Json, RpcError, Shape
+from clew.agent.result import Result
 from clew.engine.quoting import one_line
 from clew.loop.gate import Answer, Question
 from clew.loop.menus import Menu, Option, Picked
+from clew.system.cancelling import cancel_once
 from clew.terminal.text import inert
 from clew.workspace.workspace import Workspace
 
@@ -27,8 +30,9 @@ class Button(Struct, frozen=True):
 
 
 class Questions:
-    def __init__(self, editor: Editor, narrator: Narrator, cancel_turn: Callable[[], None]) -> None:
-        self._editor, self._narrator, self._cancel_turn = editor, narrator, cancel_turn
+    def __init__(self, editor: Editor, narrator: Narrator, turns: Callable[[], list[Task[Result]]]) -> None:
+        """`turns` gives those in progress."""
+        self._editor, self._narrator, self._turns = editor, narrator, turns
 
     async def permission(self, question: Question) -> Answer:
         call, narrator = question.call, self._narrator
@@ -104,10 +108,12 @@ class Questions:
         """The id of the one that was pressed. Only one that was offered counts."""
         options = [{"optionId": each.id, "name": inert(each.label), "kind": each.kind} for each in buttons]
         params = {"toolCall": call, "options": options}
+        turns = self._turns()  # now, since the editor may send the next prompt before it answers
         if not (answer := await self._ask("session/request_permission", params, PermissionAnswer)):
             return None
         if answer.outcome.outcome == "cancelled":  # an editor says so only of a turn that it cancels
-            self._cancel_turn()
+            for turn in turns:
+                cancel_once(turn)
         if answer.outcome.outcome != "selected":
             return None
         return next((each.id for each in buttons if each.id == answer.outcome.option_id), None)

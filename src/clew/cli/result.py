@@ -3,7 +3,6 @@
 import json
 import time
 import uuid
-from collections import Counter
 from typing import Any
 
 from clew.agent.agent import Agent, Result
@@ -30,7 +29,6 @@ class Tally:
 
     def __init__(self) -> None:
         self._whole = Bill()
-        self._searches = Counter[str]()
         self._api_seconds = 0.0
         self.restart()
 
@@ -55,8 +53,6 @@ class Tally:
         inner = event
         while isinstance(inner, FromSubagent):
             inner = inner.event
-        if isinstance(inner, Spent) and inner.purpose == "web search":
-            self._searches[inner.model] += 1
         if isinstance(inner, CallDenied):
             self._denied.append(inner)
         match event:
@@ -76,7 +72,7 @@ class Tally:
         capacity, last, completed = agent.model.capacity, self._last_reply, result.ending == "completed"
         main = last.model if last else capacity.model
         charges = {main: Charge()} | self._whole.by_model
-        by_model = {name: _model_usage(charge, self._searches[name]) for name, charge in charges.items()}
+        by_model = {name: _model_usage(charge) for name, charge in charges.items()}
         by_model[main] |= {"contextWindow": capacity.window, "maxOutputTokens": capacity.max_output}
         before = self._api_seconds
         if self.first_event:  # or else the session may not have opened
@@ -136,12 +132,12 @@ def goal_object(goal: Goal) -> Json:
     }
 
 
-def _model_usage(charge: Charge, searches: int) -> Json:
+def _model_usage(charge: Charge) -> Json:
     return {
         "inputTokens": charge.usage.input,
         "outputTokens": charge.usage.output,
         "cacheCreationInputTokens": charge.usage.cache_write,
         "cacheReadInputTokens": charge.usage.cache_read,
-        "webSearchRequests": searches,
+        "webSearchRequests": charge.usage.searches,
         "costUSD": charge.known_cost,
     }

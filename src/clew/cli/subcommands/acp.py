@@ -1,6 +1,6 @@
 """`clew acp`: serve an editor."""
 
-import os
+import sys
 from typing import Any
 
 import click
@@ -14,6 +14,6 @@ from clew.errors import ClewError
 @click.command(cls=AgentCommand)
 def acp(**flags: Any) -> int:
     """Serve the Agent Client Protocol on standard input and output. An editor starts this."""
-    if os.isatty(0):
+    if not sys.stdin or sys.stdin.isatty():
         raise ClewError("`clew acp` talks to an editor through pipes. Have the editor start it.")
     return signals.run(serve(options_from(flags)))
