@@ -107,14 +107,21 @@ def test_a_resize_redraws_the_input_once_and_without_colour_nothing_is_coloured(
 
 
 def test_a_dumb_terminal_gets_no_escape_sequence(server, terminal, project):
-    server.script(call("Bash", command="touch made"), "It is **made**.")
+    release = threading.Event()
+    server.script(call("Bash", command="touch made").after(release), "It is **made**.")
     screen = terminal(TERM="dumb")
     screen.expect("window")
     screen.type("Worx\x7fk.")
     screen.expect("> Work.")
-    screen.press("enter")
+    screen.type("\rNext")
+    screen.expect("> Next")
+    release.set()
+    screen.expect("Tab to answer")
+    screen.press("tab")
     screen.answer("touch made", "1")
     screen.expect("It is made.")
+    assert screen.text.count("Tab to answer") == 1
+    screen.press("ctrl+u")
     screen.leave()
 
     assert (project / "made").exists()

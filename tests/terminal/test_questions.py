@@ -27,7 +27,7 @@ def test_approval_lasts_once_for_the_session_or_for_the_project(server, clew, te
         server.script(*(call("Bash", command=command) for command in commands), "Finished.")
 
     run(once, session, session, always)
-    screen = terminal("Work.")
+    screen = terminal("-c", ALWAYS_STILL, "Work.", program=sys.executable)
     screen.answer(f"$ {once}", "\r")
     screen.answer(f"$ {session}", "\x1b[I\x1b[13;5u\x1b[?62;1c2")  # the terminal's own reports are no keys
     screen.answer("Saves the rule Bash(chmod", "3")
@@ -66,16 +66,20 @@ def test_a_long_change_can_be_read_whole_and_the_reason_for_a_refusal_is_the_use
     assert ("finished", "Never write a.txt.") in words_in(server.requests[-1].text)
 
 
-def test_the_reason_for_a_refusal_meets_the_hook_on_prompts(server, terminal):
+def test_after_a_cd_the_real_file_is_shown_and_a_refusals_reason_meets_the_prompt_hook(
+    server, terminal, project
+):
     hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "! grep -q AKIA || exit 2"}]}]}
-    server.script(call("Bash", command="touch made"))
+    write(project, {"app.py": "OUTER\n", "sub/app.py": "INNER\n"})
+    replacing = call("Write", file_path="app.py", content="NEW\n")
+    server.script(call("Bash", command="cd sub"), call("Read", file_path="app.py"), replacing)
     screen = terminal("Work.", "--settings", json.dumps({"hooks": hooks}))
 
-    screen.answer("touch made", "4Use the key AKIA123.\r")
+    screen.answer("sub/app.py (replaces the file) +1 -1\n 1 - INNER", "3Use the key AKIA123.\r")
     screen.expect("A hook blocked your message")
     screen.leave()
 
-    assert len(server.requests) == 1
+    assert len(server.requests) == 3
 
 
 def test_keys_typed_as_a_question_appears_go_into_the_draft(server, terminal, project):
@@ -143,14 +147,6 @@ def test_a_letter_typed_at_a_question_can_be_erased_and_hints_fit_a_narrow_windo
     screen.send("exit")
 
     assert (screen.wait(), len(server.requests), (project / "made").exists()) == (0, 2, True)
-
-
-def test_after_a_cd_the_question_shows_the_file_that_will_change(server, terminal, project):
-    write(project, {"app.py": "OUTER\n", "sub/app.py": "INNER\n"})
-    replacing = call("Write", file_path="app.py", content="NEW\n")
-    server.script(call("Bash", command="cd sub"), call("Read", file_path="app.py"), replacing)
-
-    terminal("Work.").expect("sub/app.py (replaces the file) +1 -1\n 1 - INNER")
 
 
 def test_several_options_and_own_words_answer_the_agents_question(server, terminal):

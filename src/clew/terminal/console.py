@@ -203,8 +203,10 @@ class Console:
             self._write(f"Clew could not show something, and goes on: {text}\n")
 
     def _after_key(self) -> None:
+        was_for_dialog = self.focus.is_on_dialog
         self.focus.after_key()
-        if self.draft.text and not (self._is_lent or self._app.key_processor.input_queue):
+        is_last = not self._app.key_processor.input_queue
+        if is_last and self.draft.text and not (self._is_lent or was_for_dialog):
             # prompt_toolkit would draw two rounds of the event loop later, behind the agent's work.
             self._canvas.render(self._app, self._app.layout)
 

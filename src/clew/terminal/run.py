@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clew.agent.agent import Agent
 from clew.agent.options import Options
-from clew.terminal.alerts import CHANNELS
+from clew.system.notifications import CHANNELS
 from clew.terminal.console import Console
 from clew.terminal.conversation import Conversation
 from clew.terminal.prompt import Prompt

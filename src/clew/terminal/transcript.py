@@ -3,6 +3,7 @@
 No call here blocks. Each adds to a queue, and the heavy half of the drawing loads when it is first needed.
 """
 
+import gc
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
@@ -70,7 +71,9 @@ class Transcript:
 
     def preload(self, *modules: str) -> None:
         """Imports the heavy half of the drawing now, and then these, in a thread."""
-        self._draw(lambda _: [partial(import_module, name) for name in modules])
+        imports = [partial(import_module, name) for name in modules]
+        # What they make lasts for the whole run, and would only lengthen each pause for garbage collection.
+        self._draw(lambda _: [*imports, gc.freeze])
 
     def __call__(self, event: LogEvent | Progress) -> None:
         if isinstance(event, Note) and not self._story:
