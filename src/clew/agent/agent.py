@@ -24,10 +24,11 @@ from clew.engine.progress import Progress
 from clew.engine.state import LogEvent, State
 from clew.engine.tasks import Tasks
 from clew.errors import ClewError
+from clew.loop.connections import Connections
 from clew.loop.gate import Answer, Question
 from clew.loop.loop import Loop
 from clew.loop.menus import Menu, Picked
-from clew.loop.models import Connections, Models
+from clew.loop.models import Models
 from clew.loop.purse import Purse
 from clew.loop.schedule import Clock
 from clew.permissions.modes import parse_mode

@@ -15,7 +15,7 @@ from clew.agent.survey import survey
 from clew.engine.masking import Masker
 from clew.errors import ClewError
 from clew.hooks.scripts import project_dir, with_users_scripts
-from clew.loop.models import Connections
+from clew.loop.connections import Connections
 from clew.loop.purse import Purse
 from clew.providers.connect import describe
 from clew.providers.routes import is_local

@@ -13,11 +13,12 @@ from clew.engine.events import FORMAT, ModeSet, Started
 from clew.engine.masking import Masker
 from clew.engine.progress import Note
 from clew.engine.state import State
+from clew.loop.connections import Connections
 from clew.loop.gate import Ask
 from clew.loop.intake import Intake
 from clew.loop.loop import Loop
 from clew.loop.menus import Choose
-from clew.loop.models import Connections, Models
+from clew.loop.models import Models
 from clew.loop.outfit import main_role, outfit
 from clew.loop.pause import IdleCompaction
 from clew.loop.schedule import Clock

@@ -29,7 +29,7 @@ async def plan(loop: Loop, arguments: str) -> str | Work:
             if not text:
                 raise ClewError(f"There is no plan to approve: {path} is missing or empty.")
             sections = planning.approve(loop, text, "default" if is_on else journal.state.mode)
-            await loop.briefing.bring_in(dict.fromkeys(sections))
+            await loop.briefing.add_sections(dict.fromkeys(sections))
             told = f"{text}\n\nApproved. The permission mode is {journal.state.mode}."
             if not loop.attended:
                 return told

@@ -57,7 +57,7 @@ async def attach(loop: "Loop", message: str, given: Sequence[Attachment]) -> Non
         opening = f"Attached to the user's message, as data: {one_line(attachment.label, 300)}"
         loop.session.add_output("attached", opening, output, share)
         if isinstance(path := attachment.content, Path):
-            await loop.briefing.bring_in(dict.fromkeys(loop.workspace.scoped_instructions(path), path))
+            await loop.briefing.add_sections(dict.fromkeys(loop.workspace.scoped_instructions(path), path))
 
 
 def _mentioned(message: str, context: CallContext) -> Iterator[Attachment]:

@@ -43,7 +43,7 @@ class Background:
     def report_lost(self) -> None:
         lost = self._jobs.lost
         if with_logs := [begun for begun in lost if begun.kind == "agent" and self._is_own(begun)]:
-            self._record(with_logs, self._room(), self._salvaged)
+            self._record(with_logs, self._room(), self._recovered)
         if others := self._jobs.lost:
             lines = [_LOST, *(f"- {_named(begun)}{_kept_in(begun)}" for begun in others)]
             done = tuple(JobDone(begun.job) for begun in others)
@@ -110,11 +110,11 @@ class Background:
     def _taken(self, begun: JobBegun) -> Output:
         return self._jobs.take(begun.job)
 
-    def _salvaged(self, begun: JobBegun) -> Output:
+    def _recovered(self, begun: JobBegun) -> Output:
         """A subagent's log shows what it did, and may hold its whole report."""
-        from clew.loop.subagents.report import salvaged
+        from clew.loop.subagents.report import report_after_kill
 
-        output = salvaged(self._session, begun)
+        output = report_after_kill(self._session, begun)
         return replace(output, facts=(*output.facts, JobDone(begun.job)))
 
     def _is_own(self, begun: JobBegun) -> bool:

@@ -25,7 +25,7 @@ class Briefing:
         self._hooks = hooks
         self._next_look = self._next_rules = 0.0
         self._tools_version = equipment.toolbox.version
-        self._orders = self._current_orders()
+        self._constraints = self._current_constraints()
 
     def tell(self, text: str) -> None:
         self._session.add_notice(Notice("nudge", from_clew(text)))
@@ -37,7 +37,7 @@ class Briefing:
             framed = "\n".join(["<notice>From the user's hooks:", *map(escape, texts), "</notice>"])
             self._session.add_notice(Notice("hook", framed), self._session.budgets.output)
 
-    async def bring_in(self, sections: Mapping[Section, Path | None]) -> None:
+    async def add_sections(self, sections: Mapping[Section, Path | None]) -> None:
         """Adds those that are not yet in view. Each maps to the file whose use brought it in, if any."""
         state = self._session.state
         fresh = [section for section in sections if _told(state, section) != section.version]
@@ -48,6 +48,7 @@ class Briefing:
                 await self._hooks.instructions_loaded([section], "nested_traversal", sections[section])
 
     def at_turn(self, preamble: Preamble) -> None:
+        """Announces what has changed in the preamble, the files that were read and the task list."""
         state = self._session.state
         news = tasks.news(self._equipment.workspace, self._session)
         for notice in [*self._standing_changes(state, preamble), *_changed_files(state), *news]:
@@ -59,10 +60,10 @@ class Briefing:
             self._equipment.workspace.tighten()
             self._next_rules = began + (time.monotonic() - began) * _IDLE_PER_LOOK
 
-    def if_orders_changed(self) -> None:
+    def before_request(self) -> None:
         """The mode, a pin and the like may change at any moment, and the very next request must say so."""
-        if (orders := self._current_orders()) != self._orders:
-            self._orders = orders
+        if (constraints := self._current_constraints()) != self._constraints:
+            self._constraints = constraints
             self.between_steps(force=True)
 
     def between_steps(self, *, force: bool) -> None:
@@ -75,8 +76,8 @@ class Briefing:
             self._tools_version = version
             self._next_look = began + (time.monotonic() - began) * _IDLE_PER_LOOK
 
-    def _current_orders(self) -> object:
-        state = self._equipment.role.bound(self._session.state)
+    def _current_constraints(self) -> object:
+        state = self._equipment.role.in_force(self._session.state)
         return state.mode, state.forbidden, state.words.pins, state.assigned
 
     def _standing_changes(self, state: State, preamble: Preamble) -> Iterator[Notice]:

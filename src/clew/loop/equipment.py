@@ -119,7 +119,7 @@ class Equipment:
 
     def policy(self, state: State, denied: Sequence[str] = ()) -> Policy:
         """The settings' rules, the prohibitions in the log, and any further deny rules."""
-        prohibitions = (*self.role.bound(state).forbidden, *map(Forbidden, (*self.role.denied, *denied)))
+        prohibitions = (*self.role.in_force(state).forbidden, *map(Forbidden, (*self.role.denied, *denied)))
         return self._policy_with(prohibitions, len(self.workspace.permissions.rules))
 
     def _chosen_by_flag(self, known: Sequence[str]) -> "ToolList | None":

@@ -141,12 +141,12 @@ class Gate:
 
     @property
     def _mode(self) -> Mode:
-        return parse_mode(self._role.bound(self._journal.state).mode)[0]
+        return parse_mode(self._role.in_force(self._journal.state).mode)[0]
 
     def _decide(
         self, call: ToolCall, access: Access, allowed: Sequence[str] = (), *, mode: Mode | None = None
     ) -> Decision:
-        granted = (*self._role.bound(self._journal.state).allowed, *self.allowed_this_turn, *allowed)
+        granted = (*self._role.in_force(self._journal.state).allowed, *self.allowed_this_turn, *allowed)
         return self.policy.decide(call.name, call.input, access, mode=mode or self._mode, allowed=granted)
 
     def _denied(self, call: ToolCall, reason: str) -> Refusal:

@@ -1,6 +1,5 @@
-"""Which model a loop asks, and the connections that all the loops of a run share."""
+"""Which model a loop asks: the session's, or for one turn a fallback or a skill's."""
 
-import asyncio
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -8,10 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.engine.events import ModelSet
-from clew.engine.masking import Masker
 from clew.engine.progress import Note, Retrying
-from clew.loop.purse import Metered, Purse
-from clew.providers.connect import Choice, connect, describe
+from clew.loop.connections import Connections
+from clew.providers.connect import Choice
 from clew.providers.errors import (
     ContextOverflowError,
     ProviderError,
@@ -25,40 +23,8 @@ from clew.providers.options import effort_for
 from clew.providers.routes import ANTHROPIC, Vendor, base_url_in_use, bound, chosen_name, is_local, route_for
 from clew.session.journal import Journal
 from clew.workspace.agents import names_vendor
-from clew.workspace.workspace import Workspace
 
 _PLANNER = "opusplan"
-
-
-class Connections:
-    def __init__(
-        self, workspace: Workspace, masker: Masker, report: Report, purse: Purse, given: Model | None = None
-    ) -> None:
-        """A `given` model is used whatever name is asked for, and its caller closes it."""
-        self.env, self.purse = workspace.env, purse
-        self.given = given and Metered(given, purse)
-        self._home, self._masker, self._report = workspace.clew_home, masker, report
-        self._open: dict[Choice, tuple[Model, str]] = {}
-        self._opening = asyncio.Lock()
-
-    async def to(self, choice: Choice) -> tuple[Model, str]:
-        """The model, and the name that would choose it again."""
-        if self.given:
-            return self.given, self.given.capacity.model
-        async with self._opening:
-            name = describe(choice, self.env, self._home).name
-            key = replace(choice, model=name, setting=None, resumed=None)
-            if is_local(name):  # its weights must be loaded once, whoever asks
-                key = Choice(model=name)
-            if key not in self._open:
-                masked = replace(choice, on_key=lambda secret: self._masker.learn({"API_KEY": secret}))
-                model = await connect(masked, self.env, self._home, self._report)
-                self._open[key] = Metered(model, self.purse), name
-        return self._open[key]
-
-    async def close(self) -> None:
-        for model, _ in self._open.values():
-            await model.close()
 
 
 class _StandIn(Struct, frozen=True):

@@ -90,7 +90,7 @@ class Rewind:
             self._journal.record(GoalCleared())  # the verdict was on work that is now undone
         if conversation:
             then = self._then()
-            remarks = tuple(self._withdraw_orders(then))
+            remarks = tuple(self._end_later_goal_and_loops(then))
             edited = [*self.unrestorable, *(str(found.path) for found in self.files)]
             restored = {fact.path for fact in facts}
             self._take_back(then, [path for path in edited if path not in restored])
@@ -133,7 +133,7 @@ class Rewind:
             edited.view = without_reasoning(fit_for_rewrite(edited.view, server_drops=False))
         return edited if edited.view == then.view else self._loop.ladder.rewritten(edited.view, edited)
 
-    def _withdraw_orders(self, then: State) -> Iterator[str]:
+    def _end_later_goal_and_loops(self, then: State) -> Iterator[str]:
         """Ends a goal or loop that was set since, as it would redo the work. Yields remarks for the user."""
         journal, now = self._journal, self._journal.state
         for answer in (each for each in now.queued if each.asked):

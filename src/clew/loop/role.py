@@ -39,7 +39,7 @@ class Role:
         self.servers: Sequence[Server] | None = None
         """None: those of the settings."""
 
-    def bound(self, state: State) -> State:
+    def in_force(self, state: State) -> State:
         """`state` with the mode, approvals, prohibitions and pins that are in force now."""
         return state
 
@@ -61,7 +61,7 @@ class Role:
     def instructions(self) -> list[Section]:
         return self.workspace.instructions()
 
-    def presented(self, preamble: Preamble, state: State) -> Preamble:
+    def with_prompt(self, preamble: Preamble, state: State) -> Preamble:
         """The preamble with this role's system prompt."""
         flags, system = self.workspace.flags, preamble.system
         if flags.system_prompt is not None:

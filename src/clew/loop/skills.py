@@ -39,7 +39,7 @@ async def load(loop: Loop, name: str, arguments: str, *, by_user: bool = False) 
 
 
 async def preload(loop: Loop) -> None:
-    """The skills that an agent's definition lists. Each body is added once, and its rules hold in every turn.
+    """Puts the skills that an agent's definition lists in force, and adds those that are not in view.
 
     The definition chooses the model, so theirs is not used.
     """
@@ -48,7 +48,7 @@ async def preload(loop: Loop) -> None:
     known = loop.workspace.skills
     for name in definition.skills:
         try:
-            if (found := known.named(name)) and found.name in loop.session.state.skills:
+            if (found := known.named(name)) and found.name in loop.session.state.told.get("skill", {}):
                 _grant(loop, known.grants(found))
             else:
                 skill = await expand(loop, name, "")

@@ -50,7 +50,7 @@ class DiskSources:
         self._system = (_PROMPTS / ("small.md" if small else "system.md")).read_text("utf-8").strip()
 
     def preamble(self, state: State) -> Preamble:
-        workspace, role, state = self._workspace, self._role, self._role.bound(state)
+        workspace, role, state = self._workspace, self._role, self._role.in_force(state)
         tools = self._toolbox.specs()
         sections = [self._environment(), *role.instructions()]
         memory = role.memory and role.memory.section(self._window)
@@ -65,7 +65,9 @@ class DiskSources:
         can_exit = self._toolbox.may_have("ExitPlanMode")
         sections += planning.sections(workspace, self._log, state, can_exit=can_exit)
         sections += state.unattended.sections()
-        return role.presented(Preamble(self._system, tools, (*sections, *_standing_orders(state))), state)
+        return role.with_prompt(
+            Preamble(self._system, tools, (*sections, *_pins_and_prohibitions(state))), state
+        )
 
     def first_state(self, mode: str) -> State:
         """What a new session's first message would find."""
@@ -117,8 +119,8 @@ class DiskSources:
         return Section("environment", "environment", from_clew(text))
 
 
-def _standing_orders(state: State) -> Iterator[Section]:
-    """They belong to the preamble, so no compaction can touch them."""
+def _pins_and_prohibitions(state: State) -> Iterator[Section]:
+    """And a subagent's task. They belong to the preamble, so no compaction can touch them."""
     for pin in state.words.pins:
         yield Section("pin", f"pin {address(pin.id)}", pin.render())
     for given in state.assigned:

@@ -96,7 +96,7 @@ class Turn:
         loop = self._loop
         while True:
             await loop.fit_if_model_changed()
-            loop.briefing.if_orders_changed()
+            loop.briefing.before_request()
             loop.background.deliver()
             await deliver_queued(loop)
             request = await loop.ladder.next_request()
@@ -109,7 +109,7 @@ class Turn:
         loop.briefing.before_calls()
         batch = Batch(loop)
         await batch.run(reply.calls)
-        await loop.briefing.bring_in(batch.sections)
+        await loop.briefing.add_sections(batch.sections)
         closing = await loop.hooks.post_tool_batch(batch.results)
         loop.briefing.from_hooks(*batch.hooked, closing)
         for reason in (closing.block, *(outcome.stop for outcome in (*batch.hooked, closing))):

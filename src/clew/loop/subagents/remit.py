@@ -50,10 +50,10 @@ class SubagentRole(Role):
 
     @property
     def mode(self) -> str:
-        return self.bound(State()).mode
+        return self.in_force(State()).mode
 
-    def bound(self, state: State) -> State:
-        above = self._above.bound(self._parent.session.state)
+    def in_force(self, state: State) -> State:
+        above = self._above.in_force(self._parent.session.state)
         # Any other mode is one that the user chose for the whole session.
         own = self._definition.permission_mode if above.mode == "default" else None
         return replace(
@@ -95,7 +95,7 @@ class SubagentRole(Role):
         sections = self.workspace.instructions()
         return [each for each in sections if not self._definition.omit_claude_md or self._is_managed(each)]
 
-    def presented(self, preamble: Preamble, state: State) -> Preamble:
+    def with_prompt(self, preamble: Preamble, state: State) -> Preamble:
         window = state.real_window or (state.model.window if state.model else 0)
         preamble = replace(preamble, sections=_with_latest_messages(preamble.sections, window))
         if self.is_fork:  # any change here would lose the parent's cache

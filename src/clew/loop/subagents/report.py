@@ -181,7 +181,7 @@ def report(
     return Output(escape("\n".join(text)), word + counts, not completed, facts, limit=limit, head_share=0.9)
 
 
-def salvaged(parent: Session, begun: JobBegun) -> Output:
+def report_after_kill(parent: Session, begun: JobBegun) -> Output:
     """For a subagent whose result never came, as Clew was killed."""
     activity = Activity(begun)
     trouble = None if activity.ended else Trouble("Lost", "Clew was killed while it ran.")
