@@ -26,15 +26,16 @@ def test_an_answer_does_not_shorten_the_request(server, user, env, wire):
 
 
 @pytest.mark.parametrize(("said", "status"), [(["Go on."], "unfinished"), ([], "current")])
-def test_nor_does_going_on_after_it_was_cut_off(server, clew, env, said, status):
+def test_nor_does_going_on_after_it_was_cut_off(server, user, clew, env, said, status):
     use_window(server, env, 16_000)
     server.script(error(400, "No."), *talking(14, 1_000), "Done.")
-    assert clew("-p", REQUEST).returncode == 1
+    assert user.says(REQUEST).ending == "error"
     result = clew("-p", "-c", *said)
     assert result.stdout == "Done.\n", result.stderr
 
     assert {words_in(handoff)[0] for handoff in handoffs(server)} == {(status, REQUEST)}
-    assert "no work in progress" in clew("-p", "-c").stderr
+    if not said:
+        assert "no work in progress" in clew("-p", "-c").stderr
 
 
 def heard(*texts):

@@ -8,6 +8,7 @@ from clew.errors import ClewError
 from clew.store import catalogue
 from support.server import call
 from support.sessions import SKIP, prose, write
+from support.user import run_once
 
 
 def test_clear_starts_afresh_and_names_the_session_that_it_leaves(server, person):
@@ -45,17 +46,17 @@ def test_a_session_that_cannot_be_resumed_leaves_the_user_where_they_were(server
     assert person.agent.state.words.said
 
 
-def test_names_are_listed_and_choose_a_session(server, clew):
+def test_names_are_listed_and_choose_a_session(server, clew, project, env):
     server.responder = "Yes."
     first = clew("-p", "One", "--name", "nightly\x1b run", "--output-format", "json").json["session_id"]
     assert "[nightly run] One" in clew("sessions").stdout
     assert clew("-p", "Two", "-r", "nightly run", "--output-format", "json").json["session_id"] == first
-    clew("-p", "Other", "--name", "nightly run")
+    run_once(project, env, "Other", name="nightly run")
     ambiguous = clew("-p", "Three", "-r", "nightly run")
     assert "2 sessions are named" in ambiguous.stderr
     assert first in ambiguous.stderr
     server.responder = '"Fix the parser"\nThat is my name for it.'
-    clew("-p", "-c", "/rename")
+    run_once(project, env, "/rename", continue_latest=True)
     assert [entry["name"] for entry in clew("sessions", "--json").json] == ["Fix the parser", "nightly run"]
 
 

@@ -8,6 +8,7 @@ from clew.errors import ClewError
 from clew.loop.menus import Picked
 from support.server import call, error, say
 from support.sessions import SKIP, commit_all, handoff_in, handoffs, talking, use_window, words_in, write
+from support.user import run_once
 
 
 @pytest.fixture(autouse=True)
@@ -51,17 +52,16 @@ def test_a_rewind_to_before_two_compactions_gives_the_request_and_files_of_then(
     (project / "run.sh").write_bytes(b"\xef\xbb\xbfecho one\r\n")
     (project / "run.sh").chmod(0o750)
     server.script(read("run.sh"), edit("run.sh", "one", "two"), "Done.")
-    clew("-p", "First", SKIP)
+    run_once(project, env, "First")
     files, position = tree(project), len(server.ordinary)
     server.script(edit("run.sh", "two", "three"), create("new/deep/b.py", "b"), *talking(14, 1500), "Done.")
-    clew("-p", "-c", "Second", SKIP)
+    run_once(project, env, "Second", continue_latest=True)
     server.script(edit("run.sh", "three", "four"), create("new/c.py", "c"), *talking(8, 1500, 1), "Done.")
-    clew("-p", "-c", "Third", SKIP)
+    run_once(project, env, "Third", continue_latest=True)
     assert len(handoffs(server)) >= 2
     assert b"four" in (project / "run.sh").read_bytes()
 
-    rewound = clew("-p", "-c", "/rewind 2 both", SKIP)
-    assert "Restored: run.sh" in rewound.stdout, rewound.stderr
+    assert "Restored: run.sh" in run_once(project, env, "/rewind 2 both", continue_latest=True).text
     assert tree(project) == files
     server.script("Again.")
     clew("-p", "-c", "Second", SKIP)

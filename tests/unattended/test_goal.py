@@ -3,11 +3,13 @@
 import itertools
 import json
 import threading
+from functools import partial
 
 import pytest
 
 from support.server import call, error, say
 from support.sessions import SKIP, commit_all, handoff_in, logged, prose, use_window, write
+from support.user import run_once
 
 JSON = ("--output-format", "json")
 CHECK = call("Bash", command="sh test.sh")
@@ -125,26 +127,27 @@ def test_an_agent_that_never_answers_is_stopped_too(judge, clew):
     assert (result.returncode, result.json["terminal_reason"], len(judge.work)) == (1, "stalled", 41)
 
 
-def test_a_stalled_goal_stands_until_it_is_cleared(judge, clew):
+def test_a_stalled_goal_stands_until_it_is_cleared(judge, clew, project, env):
     judge.steps, judge.verdicts = ["I cannot."], [NOT_YET]
-    assert clew("-p", "/goal the parser exists").returncode == 1
+    say_next = partial(run_once, project, env, continue_latest=True)
+    assert run_once(project, env, "/goal the parser exists").ending == "goal_not_met"
 
     assert clew("-p", "-c").returncode == 1
-    assert "the parser exists\nGoal stalled after 6 rounds" in clew("-p", "-c", "/goal").stdout
-    assert "Cleared" in clew("-p", "-c", "/goal clear").stdout
-    assert clew("-p", "-c", "Why not?").returncode == 0
+    assert "the parser exists\nGoal stalled after 6 rounds" in say_next("/goal").text
+    assert "Cleared" in say_next("/goal clear").text
+    assert say_next("Why not?").ending == "completed"
     assert len(judge.questions) == 6
     assert "No longer in force: the goal" in judge.work[-1].text
 
 
-def test_a_condition_that_is_refused_sets_no_goal(judge, clew):
+def test_a_condition_that_is_refused_sets_no_goal(judge, clew, project, env):
     hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "exit 2"}]}]}}
     judge.steps = ["Hello."]
-    clew("-p", "Hello.")
+    run_once(project, env, "Hello.")
 
     assert "A hook blocked" in clew("-p", "-c", "/goal leak it", "--settings", json.dumps(hooks)).stderr
     assert "4,000" in clew("-p", "-c", "/goal " + "x" * 4_001).stderr
-    assert "There is no goal" in clew("-p", "-c", "/goal").stdout
+    assert "There is no goal" in run_once(project, env, "/goal", continue_latest=True).text
 
 
 def test_an_answer_cannot_pass_for_evidence(judge, clew):
@@ -193,20 +196,17 @@ def test_a_goal_goes_through_twenty_compactions_and_two_kills(judge, clew, serve
 
 
 @pytest.mark.parametrize(
-    ("command", "is_met"),
+    ("commands", "is_met"),
     [
-        ("cat ./accept.sh", False),
-        ("chmod +x ./accept.sh", False),
-        ("bash -n ./accept.sh", False),
-        ("sh ./accept.sh --help", False),
-        ("sh accept.sh", True),
-        ("chmod +x accept.sh && env A=1 ./accept.sh", True),
+        (["cat ./accept.sh", "chmod +x ./accept.sh", "bash -n ./accept.sh", "sh ./accept.sh --help"], False),
+        (["sh accept.sh"], True),
+        (["chmod +x accept.sh && env A=1 ./accept.sh"], True),
     ],
 )
-def test_to_name_the_command_of_a_condition_is_not_to_run_it(judge, clew, project, command, is_met):
+def test_to_name_the_command_of_a_condition_is_not_to_run_it(judge, clew, project, commands, is_met):
     write(project, {"accept.sh": "true"})
-    judge.steps = [call("Bash", command=command), "Done."]
+    judge.steps = [step for command in commands for step in (call("Bash", command=command), "Done.")]
 
-    result = clew("-p", "/goal `./accept.sh` exits 0", SKIP, "--max-turns", "2")
+    result = clew("-p", "/goal `./accept.sh` exits 0", SKIP, "--max-turns", str(len(judge.steps)))
 
     assert (result.returncode == 0, "Verified" in result.stderr) == (is_met, is_met), result.stderr

@@ -1,12 +1,14 @@
 """Seeing, stopping and rewinding unattended work, in a real terminal."""
 
 import threading
+from functools import partial
 
 import pytest
 
 from support.server import call, say
 from support.sessions import SKIP, logged
 from support.terminal import Terminal
+from support.user import run_once
 
 
 @pytest.fixture
@@ -68,21 +70,22 @@ def test_a_loop_waits_in_the_session_that_is_left_and_ends_with_its_rewound_prom
     assert [event["ending"] for event in logged(env, "loop_ended")] == ["stopped"]
 
 
-def test_a_rewind_clears_a_goal_that_was_set_since_and_keeps_an_earlier_one(judge, server, clew):
+def test_a_rewind_clears_a_goal_that_was_set_since_and_keeps_an_earlier_one(judge, server, project, env):
     server.allow_rewrites()
     judge.steps, judge.verdicts = ["I looked."], ["NOT YET: More."]
-    clew("-p", "/goal the parser exists")
-    clew("-p", "-c", "Try harder.")
+    say_next = partial(run_once, project, env, continue_latest=True)
+    run_once(project, env, "/goal the parser exists")
+    say_next("Try harder.")
 
-    assert "Cleared the goal" not in clew("-p", "-c", "/rewind 1 both").stdout
-    assert "Cleared the goal" in clew("-p", "-c", "/rewind 1 both").stdout
-    assert clew("-p", "-c", "Hello.").returncode == 0
+    assert "Cleared the goal" not in say_next("/rewind 1 both").text
+    assert "Cleared the goal" in say_next("/rewind 1 both").text
+    assert say_next("Hello.").ending == "completed"
     assert "parser" not in judge.work[-1].text
 
 
-def test_a_goal_whose_work_was_rewound_is_no_longer_reported_met(judge, clew):
+def test_a_goal_whose_work_was_rewound_is_no_longer_reported_met(judge, clew, project, env):
     judge.steps = [call("Write", file_path="parser.py", content="x"), "Written."]
-    assert clew("-p", "/goal the parser exists", SKIP).returncode == 0
-    assert "Removed" in clew("-p", "-c", "/rewind 1 code").stdout
+    assert run_once(project, env, "/goal the parser exists").ending == "completed"
+    assert "Removed" in run_once(project, env, "/rewind 1 code", continue_latest=True).text
 
     assert clew("-p", "-c").returncode == 1

@@ -30,7 +30,7 @@ def compactions(user):
 def test_an_idle_session_is_compacted_once_on_the_warm_cache(user, server):
     work(user, server)
 
-    assert user.run(user.is_stirred())
+    assert user.run(user.has_work())
     assert 53 * 60 < user.clock.ahead < 55 * 60
     server.advance(user.clock.ahead)
     assert user.run(user.agent.go_on()).ending == "completed"
@@ -89,7 +89,7 @@ def test_nothing_is_sent_after_a_sleep_that_outlasted_the_cache(user, server):
 
 def test_nor_if_the_sleep_comes_at_the_last_moment(user, server):
     work(user, server)
-    assert user.run(user.is_stirred())
+    assert user.run(user.has_work())
     user.clock.ahead += HOUR
 
     assert user.run(user.agent.go_on()).ending == "completed"

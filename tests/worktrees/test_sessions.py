@@ -6,6 +6,7 @@ from clew.loop.worktrees import check_out, remove_if_unchanged
 from support.server import call
 from support.sessions import SKIP, handoff_in, talking, use_window, wait_until
 from support.terminal import Terminal
+from support.user import run_once
 
 
 @pytest.fixture
@@ -35,27 +36,27 @@ def test_work_lands_in_the_worktree_and_a_headless_run_leaves_it(server, clew, r
 
 
 def test_a_session_is_resumed_in_its_worktree_from_the_main_checkout(
-    server, clew, worktrees, git, repository
+    server, clew, env, worktrees, git, repository
 ):
     server.script("First.", *[step for _ in range(3) for step in (call("Bash", command="pwd"), "Done.")])
     session = clew("-p", "Start.", "--output-format", "json", "-w", cwd=repository / "lib").json["session_id"]
     (root,) = worktrees.glob("session-*")
 
-    clew("-p", "Go on.", "-c", cwd=repository / "lib")
-    clew("-p", "Go on.", "--resume", session)
+    run_once(repository / "lib", env, "Go on.", continue_latest=True)
+    run_once(repository, env, "Go on.", resume=session)
     git("worktree", "remove", root)
     clew("-p", "Go on.", "--resume", session)
 
     assert [each.text.strip() for each in server.requests[-1].results] == [str(root / "lib")] * 3
 
 
-def test_continue_takes_the_latest_session_unless_a_worktree_is_named(server, clew, worktrees):
+def test_continue_takes_the_latest_session_unless_a_worktree_is_named(server, clew, project, env, worktrees):
     server.responder = "Done."
-    clew("-w", "fix", "-p", "In the worktree.")
-    clew("-p", "At home.")
+    run_once(project, env, "In the worktree.", worktree="fix")
+    run_once(project, env, "At home.")
 
-    clew("-p", "Go on.", "-c")
-    clew("-w", "fix", "-p", "Go on.", "-c")
+    run_once(project, env, "Go on.", continue_latest=True)
+    run_once(project, env, "Go on.", continue_latest=True, worktree="fix")
     missing = clew("-w", "other", "-p", "Go on.", "-c")
 
     assert [request.user_texts[1] for request in server.requests[2:]] == ["At home.", "In the worktree."]
@@ -63,7 +64,7 @@ def test_continue_takes_the_latest_session_unless_a_worktree_is_named(server, cl
     assert not (worktrees / "other").exists()
 
 
-def test_a_handoff_gives_the_place_and_the_tasks_that_its_summary_does_not(server, clew, env, worktrees):
+def test_a_handoff_gives_the_place_and_the_tasks_that_its_summary_does_not(server, project, env, worktrees):
     use_window(server, env, 32_000)
     server.script(
         call("ToolSearch", query="select:TaskCreate,TaskUpdate"),
@@ -74,11 +75,11 @@ def test_a_handoff_gives_the_place_and_the_tasks_that_its_summary_does_not(serve
         *talking(4, 2_000),
         "Half way.",
     )
-    assert clew("-w", "fix", "-p", "Work.", SKIP).returncode == 0
-    server.responder = "Nothing of note."
+    assert run_once(project, env, "Work.", worktree="fix").ending == "completed"
+    server.summariser = server.responder = "Nothing of note."
 
-    assert clew("-p", "/compact", "-c").returncode == 0
-    clew("-p", "Go on.", "-c")
+    for text in ("/compact", "Go on."):
+        run_once(project, env, text, continue_latest=True)
 
     handoff = handoff_in(server.ordinary[-1])
     assert f"Directory: {worktrees}/fix (branch renamed)" in handoff
@@ -128,7 +129,7 @@ def test_two_runs_share_a_name_and_it_stays_while_they_work(server, clew, load, 
 
 
 @pytest.mark.parametrize("name", ["new.py", None])
-def test_a_subagent_cannot_change_its_parents_checkout(server, clew, repository, worktrees, git, name):
+def test_a_subagent_cannot_change_its_parents_checkout(server, env, repository, worktrees, git, name):
     server.script(
         call("ToolSearch", query="select:Agent"),
         call("Agent", description="Try", prompt="Try it.", isolation="worktree", run_in_background=False),
@@ -138,7 +139,7 @@ def test_a_subagent_cannot_change_its_parents_checkout(server, clew, repository,
         "Done.",
     )
 
-    assert clew("-p", "Work.", SKIP).stdout == "Done.\n"
+    assert run_once(repository, env, "Work.").text == "Done."
 
     assert git("status", "--porcelain") == ""
     assert [(root / "new.py").exists() for root in worktrees.glob("agent-*")] == [True] * bool(name)
