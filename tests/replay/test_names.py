@@ -4,23 +4,30 @@ import pytest
 
 from support.hooks import configure, on, python
 from support.server import call
-from support.sessions import SKIP, handoff_in, logged, talking
+from support.sessions import handoff_in, logged, talking
+from support.subagents import driving
 
 
 @pytest.fixture
-def names_after(server, clew):
+def names_after(server, project, env):
     """Reads a name twice, runs the commands, and gives the list once the reads have left the view."""
 
     def run(*commands):
+        async def work(agent):
+            async def send(text):
+                assert (await agent.send(text)).ending == "completed"
+
+            await send("Work.")
+            for command in commands:
+                await send(command())
+            server.script(*talking(6, 2_000, 1), "Done.", "Done.")
+            for prompt in ("More.", "/compact", "Go on."):
+                await send(prompt)
+
         server.allow_rewrites()
         reads = [call("Bash", command=f"printf '%s_%s ' quiet heron loud crane # {n}") for n in range(2)]
         server.script(*talking(4, 2_000), *reads, "Done.")
-        clew("-p", "Work.", SKIP)
-        for command in commands:
-            assert clew("-p", "-c", command()).returncode == 0
-        server.script(*talking(6, 2_000, 1), "Done.", "Done.")
-        for prompt in ("More.", "/compact", "Go on."):
-            assert clew("-p", "-c", prompt, SKIP).returncode == 0
+        driving(project, env, work, permission_mode="bypassPermissions")
         return handoff_in(server.ordinary[-1]).partition("Names in use: ")[2].partition("\n")[0].split()
 
     return run

@@ -8,13 +8,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from clew.engine.masking import Masker
-from clew.replay.run import Replay
+from clew.engine.masking import NO_SECRETS, Masker
+from clew.errors import ClewError
+from clew.replay.run import Replay, replay_file
 from clew.replay.setting import Setting
 from clew.replay.traces import read_trace
 from support.hooks import configure, on, python
 from support.server import call
 from support.sessions import SKIP, log_path, logged, prose, reading, talking, use_window, write
+from support.subagents import driving
 from support.transcripts import Transcript
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -55,6 +57,18 @@ def replayed(clew, *arguments):
     return result.json["total"]
 
 
+def replayed_here(path, model="opus", cache_life=3600, **sizes):
+    return asyncio.run(replay_file(path, Setting.of(model, cache_life, **sizes), NO_SECRETS))
+
+
+def talk_to_clew(project, env, *messages):
+    async def work(agent):
+        for message in messages:
+            assert (await agent.send(message)).ending == "completed"
+
+    driving(project, env, work, permission_mode="bypassPermissions")
+
+
 def test_a_lower_trigger_compacts_and_costs_less_and_keeps_every_message(clew, project):
     path = trace(project / "t.jsonl.gz", user("Never rename a column.") + talk(150) + DONE)
 
@@ -87,31 +101,29 @@ def test_a_pause_costs_a_short_cache_and_not_a_long_one(clew, project):
 
 
 @pytest.mark.parametrize(("pause", "rewrites"), [(200, {}), (600, {"clear": 1})])
-def test_outputs_are_cleared_once_the_cache_has_expired_anyway(clew, project, pause, rewrites):
+def test_outputs_are_cleared_once_the_cache_has_expired_anyway(project, pause, rewrites):
     outputs = [record for number in range(12) for record in step(prose(3_000, number))]
     records = user("Go.") + outputs + DONE + user("More.") + DONE
     path = trace(project / "t.jsonl", records, {len(records) - 2: pause})
 
-    assert replayed(clew, path, "--cache", "5m")["rewrites"] == rewrites
+    assert replayed_here(path, cache_life=300).rewrites == rewrites
 
 
-def test_a_restored_file_is_in_the_bill_and_in_view(clew, project):
+def test_a_restored_file_is_in_the_bill_and_in_view(project):
     def session(name, again=(), **more):
         read = {"id": "r", "name": "Read", "input": {"file_path": "/a.py", **more}}
         opening = [{"role": "assistant", "text": "", "tool_calls": [read]}]
         opening += [{"role": "tool", "id": "r", "text": f"     1\tdef lone_helper(): {prose(300)[:1200]!r}"}]
         opening += [record for text in again for record in (opening[0], {**opening[1], "text": text})]
         path = trace(project / name, user("Go.") + opening + talk(30) + step(command="lone_helper") + DONE)
-        return replayed(clew, path, "--window", "32k")
+        return replayed_here(path, window=32_000)
 
     whole, part = session("whole.jsonl"), session("part.jsonl", offset=5)
+    again = session("again.jsonl", ["File unchanged since last read."])
 
-    assert (whole["identifiers"]["in_view"], part["identifiers"]["in_view"]) == (1, 0)
-    assert session("again.jsonl", ["File unchanged since last read."])["identifiers"] == {
-        "needed": 2,
-        "in_view": 2,
-    }
-    assert whole["bill"]["cost_usd"] > part["bill"]["cost_usd"]
+    assert (whole.in_view, part.in_view) == (1, 0)
+    assert (again.needed, again.in_view) == (2, 2)
+    assert whole.bill.cost > part.bill.cost
 
 
 def test_a_result_is_billed_though_a_note_came_before_it_and_its_time_is_odd(clew, project):
@@ -153,11 +165,10 @@ def test_clew_s_own_log_is_billed_for_its_instructions_and_not_for_what_a_hook_c
     assert total["largest_request"] == pytest.approx(server.requests[-1].tokens, rel=0.1)
 
 
-def test_what_was_rewound_in_clew_s_own_log_is_left_out(server, clew, env):
+def test_what_was_rewound_in_clew_s_own_log_is_left_out(server, clew, env, project):
     server.allow_rewrites()
     server.script("One.", *talking(3, 3_000), "Two.", "Three.")
-    for prompt in ("First.", "Second.", "/rewind 1 conversation", "Third."):
-        assert clew("-p", prompt, SKIP, *["-c"] * (prompt != "First.")).returncode == 0
+    talk_to_clew(project, env, "First.", "Second.", "/rewind 1 conversation", "Third.")
 
     total = replayed(clew, log_path(env))
 
@@ -167,8 +178,7 @@ def test_what_was_rewound_in_clew_s_own_log_is_left_out(server, clew, env):
 def test_a_skill_in_clew_s_own_log_is_reloaded_after_a_compaction(server, clew, env, project):
     write(project, {".claude/skills/ship/SKILL.md": "---\ndescription: Ships\n---\nRun lone_helper."})
     server.script("Loaded.", *talking(20, 2_000), call("Grep", pattern="lone_helper"), "Done.")
-    clew("-p", "/ship", SKIP)
-    clew("-p", "-c", "Work.", SKIP)
+    talk_to_clew(project, env, "/ship", "Work.")
 
     total = replayed(clew, log_path(env), "--window", "32k")
 
@@ -176,13 +186,15 @@ def test_a_skill_in_clew_s_own_log_is_reloaded_after_a_compaction(server, clew, 
     assert total["identifiers"] == {"needed": 1, "in_view": 1}
 
 
-def test_a_message_is_in_view_only_if_it_is_itself_there_whole(clew, project):
+def test_a_message_is_in_view_only_if_it_is_itself_there_whole(project):
     long = trace(project / "long.jsonl", user(prose(9_000)) + DONE)
     asides = [record for number in range(400) for record in user("and") + step(said=prose(40, number)) + DONE]
     many = trace(project / "many.jsonl", asides)
 
-    assert replayed(clew, long, "--window", "32k")["user_messages"] == {"sent": 1, "in_view": 0}
-    assert 0 < replayed(clew, many, "--window", "32k")["user_messages"]["in_view"] < 400
+    cut, crowded = (replayed_here(path, window=32_000) for path in (long, many))
+
+    assert (cut.messages, cut.messages_in_view) == (1, 0)
+    assert 0 < crowded.messages_in_view < 400
 
 
 def test_a_credential_is_masked_in_the_temporary_log(project, scratch, monkeypatch):
@@ -259,30 +271,67 @@ def test_a_transcript_is_replayed_and_nothing_in_it_is_run(clew, project):
     assert not (project / "ran").exists()
 
 
-@pytest.mark.parametrize("contents", [None, b"", b"plain words\n", b"\x1f\x8b broken", b"\xff\xfe\0"])
-@pytest.mark.parametrize("name", ["bad.jsonl", "bad.jsonl.gz"])
-def test_a_bad_file_is_named_and_costs_only_itself(clew, project, name, contents):
-    good = trace(project / "good.jsonl", user("Go.") + DONE)
-    if contents is not None:
-        (project / name).write_bytes(contents)
+def test_a_bad_file_is_named_and_costs_only_itself(clew, project):
+    good, bad = trace(project / "good.jsonl", user("Go.") + DONE), []
+    for number, contents in enumerate([None, b"", b"plain words\n", b"\x1f\x8b broken", b"\xff\xfe\0"]):
+        for name in (f"bad{number}.jsonl", f"bad{number}.jsonl.gz"):
+            bad.append(name)
+            if contents is not None:
+                (project / name).write_bytes(contents)
 
-    result = clew("replay", name, good, "--json")
+    result = clew("replay", *bad, good, "--json")
 
     assert (result.returncode, len(result.json["sessions"])) == (1, 1)
-    assert f"{name} was left out" in result.stderr
+    assert [name for name in bad if f"{name} was left out" not in result.stderr] == []
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"),
+    ("first", "cause"), [('{"role": "user", "text": null}', "got `null`"), ("# Notes", "malformed")]
+)
+def test_a_fault_in_a_trace_s_first_line_is_named_as_a_trace_s(project, first, cause):
+    path = trace(project / "t.jsonl", user("Go.") + DONE)
+    path.write_text(f"{first}\n{path.read_text()}")
+
+    with pytest.raises(ClewError, match=f"as a trace, at line 1: .*{cause}"):
+        replayed_here(path)
+
+
+@pytest.mark.parametrize("count", [5000.0, "5000"])
+def test_a_trace_s_counts_may_be_written_as_other_programs_export_them(project, count):
+    path = trace(project / "t.jsonl", [*user("Go."), {**DONE[0], "usage": {"input": count}}])
+
+    assert replayed_here(path).recorded.usage.input == 5000
+
+
+def test_records_that_cannot_be_read_are_counted(server, clew, env, project):
+    record = Transcript(project / "s.jsonl", project)
+    record.turn("Go.")
+    record.add("novelty")
+    record.save().write_text(record.path.read_text() + "torn")
+    server.script("Done.")
+    clew("-p", "Go.")
+    lines = log_path(env).read_text().splitlines(keepends=True)
+    log_path(env).write_text("".join([*lines[:-2], "damaged\n", lines[-1], "torn"]))
+
+    assert replayed_here(record.path).skipped == {"unreadable": 1, "unknown": 1}
+    assert replayed_here(log_path(env)).skipped == {"unreadable": 2}
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
     [
-        (["--trigger", "lots"], "number of tokens"),
-        (["--window", "100"], "too small"),
-        (["--window", "200k", "--trigger", "199k"], "167,000"),
-        (["--model", "openai/gpt-6-luna"], "prices"),
+        ({"window": 100}, "too small"),
+        ({"window": 200_000, "trigger": 199_000}, "167,000"),
+        ({"model": "openai/gpt-6-luna"}, "prices"),
     ],
 )
-def test_a_bad_setting_is_refused_with_the_cause(clew, project, flags, cause):
-    result = clew("replay", trace(project / "t.jsonl", user("Go.") + DONE), *flags)
+def test_a_bad_setting_is_refused_with_the_cause(project, setting, cause):
+    with pytest.raises(ClewError, match=cause):
+        replayed_here(trace(project / "t.jsonl", user("Go.") + DONE), **setting)
 
-    assert (bool(result.returncode), result.stdout) == (True, "")
-    assert cause in result.stderr
+
+def test_a_size_that_is_no_number_is_refused(clew, project):
+    result = clew("replay", trace(project / "t.jsonl", user("Go.") + DONE), "--trigger", "lots")
+
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "number of tokens" in result.stderr

@@ -1,5 +1,6 @@
 """A recorded session of any kind that Clew can read, and what its own usage says of its tokenizer."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -34,16 +35,26 @@ def recordings_in(path: Path) -> list[Path]:
     return found
 
 
-def read_recording(path: Path) -> Iterator[LogEvent]:
-    """The main conversation, without what was rewound."""
+def read_recording(path: Path, skipped: Counter[str]) -> Iterator[LogEvent]:
+    """The main conversation, without what was rewound. Records that are left out are counted in `skipped`."""
     if not path.is_file():
         raise ClewError(f"{path} is not a file. Name a transcript, a trace or one of Clew's logs.")
     if subagents.agent_of(path):
         raise ClewError(f"{path} is a subagent's record. Name that of its session.")
     if header(path):
-        last = fold(load(path).events)
-        return (event for event in events_from(path, 1) if not last.is_rewound(event.id))
-    return read_trace(path) if is_trace(path) else read_transcript(path)
+        return _read_log(path, skipped)
+    return read_trace(path) if is_trace(path) else read_transcript(path, skipped)
+
+
+def _read_log(path: Path, skipped: Counter[str]) -> Iterator[LogEvent]:
+    loaded = load(path)
+    final, expected = fold(loaded.events), 1
+    skipped["unreadable"] += loaded.torn
+    for event in events_from(path, 1):
+        skipped["unreadable"] += max(0, event.id - expected)
+        expected = event.id + 1
+        if not final.is_rewound(event.id):
+            yield event
 
 
 def characters_per_token(events: Iterable[LogEvent]) -> float:

@@ -67,6 +67,8 @@ class Outcome(Struct):
     messages_in_view: int = 0
     """Those of the user's that every later request held whole."""
     largest: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    """Records that are in neither bill, as they are "unreadable" or of an "unknown" type."""
 
     @property
     def bill(self) -> Charge:
@@ -78,8 +80,8 @@ class Outcome(Struct):
 
 
 async def replay_file(path: Path, setting: Setting, masker: Masker) -> Outcome:
-    replay = Replay(setting, characters_per_token(read_recording(path)), masker)
-    return await replay.run(with_whole_outputs(read_recording(path), path))
+    replay = Replay(setting, characters_per_token(read_recording(path, Counter())), masker)
+    return await replay.run(with_whole_outputs(read_recording(path, replay.outcome.skipped), path))
 
 
 class Replay:

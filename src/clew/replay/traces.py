@@ -4,9 +4,12 @@ A trace is JSON Lines, usually gzipped. Each has a `role`, a `text` and a time, 
 """
 
 import gzip
+import json
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -29,6 +32,8 @@ from clew.engine.events import (
 from clew.errors import ClewError
 from clew.replay.facts import Inference
 from clew.replay.recorded import RecordedEvent, lines_of
+
+_LINES_LOOKED_AT = 10
 
 
 class _Call(Struct):
@@ -54,10 +59,15 @@ def traces_in(folder: Path) -> list[Path]:
 
 
 def is_trace(path: Path) -> bool:
-    try:
-        return next(_records(path), None) is not None
-    except ClewError:
-        return path.suffix == ".gz"
+    """By its look alone, so that a faulty one gets a trace's error. A transcript's lines have a type."""
+    if path.suffix == ".gz":
+        return True
+    with path.open("rb") as file:
+        for line in islice(lines_of(path, file.readline), _LINES_LOOKED_AT):
+            with suppress(ValueError, RecursionError):
+                if isinstance(fields := json.loads(line), dict):
+                    return "role" in fields and "type" not in fields
+    return False
 
 
 def read_trace(path: Path) -> Iterator[RecordedEvent]:
@@ -89,11 +99,13 @@ def _records(path: Path) -> Iterator[_Record]:
     number = 0
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            for number, line in enumerate(lines_of(path, file.readline), 1):  # noqa: B007 (for the error)
+            for number, line in enumerate(lines_of(path, file.readline), 1):
                 if line.strip():
-                    yield msgspec.json.decode(line, type=_Record)
+                    yield msgspec.json.decode(line, type=_Record, strict=False)
     except (msgspec.DecodeError, UnicodeError, OSError, EOFError, zlib.error) as error:
         raise ClewError(f"{path} cannot be read as a trace, at line {max(number, 1)}: {error}.") from None
+    if not number:
+        raise ClewError(f"{path} is empty.")
 
 
 def _events(records: Iterator[_Record]) -> Iterator[tuple[RecordedEvent, datetime | None]]:

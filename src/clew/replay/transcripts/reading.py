@@ -1,5 +1,6 @@
 """Reads a Claude Code transcript as the events that Clew would have logged. The file is only ever read."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,15 +15,18 @@ from clew.replay.transcripts.tree import TranscriptError, Tree
 _BUFFER = 1 << 16
 
 
-def read_transcript(path: Path) -> Iterator[RecordedEvent]:
+def read_transcript(path: Path, skipped: Counter[str] | None = None) -> Iterator[RecordedEvent]:
     """The live branch, from its start and across compactions. Ids rise from 1.
 
     Calls keep their recorded names and inputs, and results their whole text. A notice's text is as recorded,
     and not yet escaped. Raises TranscriptError for a file that is no transcript.
+    At the end, `skipped` has gained the lines that could not be read and the records of unknown types.
     """
     with opened(path) as tree:
         for number, entry in enumerate(entries(tree, tree.live), 1):
             yield replace(entry.event, id=number)
+        if skipped is not None:
+            skipped.update(unreadable=tree.damage["unreadable line"], unknown=tree.unknown.total())
 
 
 @contextmanager

@@ -130,6 +130,8 @@ class Tree:
             return "it is in UTF-16, and a transcript is in UTF-8"
         if opening.startswith(b'{"type":"started"'):
             return "it is the log of a Clew session"
+        if opening.lstrip().startswith((b"[", b"{\n", b"{\r\n")):
+            return "a transcript has one JSON object on each line, and this is laid out otherwise"
         return "no line of it is a JSON record of a conversation" if opening else "it is empty"
 
     def _is_repeat(self, record: Record) -> bool:
