@@ -54,20 +54,13 @@ def commands(name: str, command: click.Command) -> Iterator[str]:
 def tools() -> str:
     with tempfile.TemporaryDirectory() as folder:
         options = Options(Path(folder), {"HOME": folder, "CLEW_HOME": folder, "CLEW_MANAGED_DIR": folder})
-        specs = equipment_for(options, Workspace(options.cwd, options.env), has_user=True)[
-            0
-        ].toolbox.every_spec()
-    rows = (
-        (
-            f"`{spec.name}`",
-            coded(
-                name + "?" * (name not in spec.schema.get("required", ()))
-                for name in spec.schema["properties"]
-            ),
-            "yes" * is_deferred,
-        )
-        for spec, is_deferred in specs
-    )
+        equipment, *_ = equipment_for(options, Workspace(options.cwd, options.env), has_user=True)
+        specs = equipment.toolbox.every_spec()
+    rows = []
+    for spec, is_deferred in specs:
+        required = spec.schema.get("required", ())
+        fields = (name if name in required else f"{name}?" for name in spec.schema["properties"])
+        rows.append((f"`{spec.name}`", coded(fields), "yes" if is_deferred else ""))
     return table("| Tool | Input (`?` optional) | Deferred |", rows)
 
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from clew.cli.stream.messages import Messages
 
 _INTERRUPTED = Result("interrupted", "Interrupted. Use --continue to go on.")
-# An answer with none of these names no check and no file, so the check of claims need not be loaded.
+# An answer that matches none of these cannot claim a check or a change, so the checker need not be imported.
 _MAY_CLAIM = (
     r"(?i)test|suite|spec|lint|typ[ei]|buil[dt]|compil|check|\bci\b|pass|green|clean|succe|verif|commit|push|"
     r"readme|changelog|docs|file\b|\w\.[a-z]|`"

@@ -41,9 +41,8 @@ def _ask_which() -> Path:
         raise ClewError(f"Claude Code has no transcript for {Path.cwd()}. Name one: clew import FILE")
     can_ask = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
     for number, one in enumerate(recent, 1):
-        about = (
-            f"{datetime.fromtimestamp(one.modified):%Y-%m-%d %H:%M}  {one.size / 1e6:5.1f} MB  {one.title}"
-        )
+        when = datetime.fromtimestamp(one.modified)
+        about = f"{when:%Y-%m-%d %H:%M}  {one.size / 1e6:5.1f} MB  {one.title}"
         remark(one_line(f"{number:>2}  {about}" if can_ask else f"{one.path}  {about}"))
     if not can_ask:
         raise click.UsageError("Name the transcript to import: one of those above, or any other.")
