@@ -28,7 +28,7 @@ _COLUMNS = "{:>8} {:<10}" + "{:>10}" * 9
 
 
 def requests_in(path: Path, api: str) -> Iterator[list]:
-    """One list, which grows."""
+    """The history before each reply. It is the same list each time, as in a real loop."""
     history = [] if api == "anthropic" else [{"role": "system", "content": _SYSTEM}]
     for event in read_trace(path):
         last = history[-1] if history else {"role": "system"}

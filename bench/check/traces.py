@@ -84,7 +84,7 @@ def _times(text: str, evidence: Evidence) -> list[float]:
     def check() -> None:
         import_module("clew.engine.check.marks").marked(text, evidence)
 
-    return [1000 * timeit(check, timer=time.process_time, number=1) for _ in "12"]
+    return [1000 * timeit(check, timer=time.process_time, number=1) for _ in range(2)]
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from support.server.transport import Connection
 STEPS = 5_000
 FILES = 100_000
 _LONGEST = 300  # seconds
-_KEY = "ж"  # in nothing else that is drawn
+_KEY = "ж"  # it and the letters after it are in nothing else that is drawn
 _IDLE = b"? for keys"
 _DELTAS_A_SECOND = 100  # of about four tokens each: several times a hosted model's speed
 _PASSAGE = """## Part {0}
@@ -77,7 +77,9 @@ class _Program:
         while not until():
             if time.perf_counter() > deadline:
                 raise RuntimeError("the session did not reach the end of its script")
-            times.append(self.time(_KEY, _KEY.encode()))
+            # The same key again, if read together with the Backspace, would leave nothing to draw.
+            key = chr(ord(_KEY) + len(times) % 20)
+            times.append(self.time(key, key.encode()))
             self.time("\x7f", b"")
             self.watch(0.033)
         return times

@@ -99,7 +99,7 @@ def _records(path: Path) -> Iterator[_Record]:
     number = 0
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            for number, line in enumerate(lines_of(path, file.readline), 1):
+            for number, line in enumerate(lines_of(path, file.readline), 1):  # noqa: B007 (for the error)
                 if line.strip():
                     yield msgspec.json.decode(line, type=_Record, strict=False)
     except (msgspec.DecodeError, UnicodeError, OSError, EOFError, zlib.error) as error:
