@@ -315,6 +315,7 @@ def test_records_that_cannot_be_read_are_counted(server, clew, env, project):
 
     assert replayed_here(record.path).skipped == {"unreadable": 1, "unknown": 1}
     assert replayed_here(log_path(env)).skipped == {"unreadable": 2}
+    assert "unknown records that are in neither bill: 1" in clew("replay", record.path).stderr
 
 
 @pytest.mark.parametrize(

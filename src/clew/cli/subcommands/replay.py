@@ -72,6 +72,9 @@ def replay(
             outcomes[path] = asyncio.run(replay_file(path, setting, masker))
         except (ClewError, OSError) as error:  # one bad file must not cost the others
             complain(f"{path.name} was left out. {error}")
+        else:
+            for kind, count in (+outcomes[path].skipped).items():
+                remark(f"{path.name}: {kind} records that are in neither bill: {count:,}")
     if outcomes and as_json:
         click.echo(json.dumps(_data(outcomes, setting)))
     elif outcomes:
@@ -140,6 +143,7 @@ def _fields(outcome: Outcome) -> dict[str, Any]:
         "recorded": _charge(outcome.recorded),
         "rewrites": dict(outcome.rewrites),
         "largest_request": outcome.largest,
+        "skipped_records": dict(+outcome.skipped),
         "identifiers": {"needed": outcome.needed, "in_view": outcome.in_view},
         "user_messages": {"sent": outcome.messages, "in_view": outcome.messages_in_view},
     }
