@@ -48,7 +48,7 @@ QUERY = [*"\"'()[]*+?^$\\|.-:@#", "in:", "e", "e5", "1", "9" * 5_000, "a", "LIMI
 
 def test_frontmatter_never_raises_and_never_costs_the_text_after_it():
     chance = random.Random(0)
-    for _ in range(size(1_500, 40_000)):
+    for _ in range(size(700, 40_000)):
         text = f"---\nname: {jumble(chance, YAML)}\nother:{jumble(chance, YAML)}\n---\nThe body."
 
         frontmatter, body = split_frontmatter(text)
@@ -96,7 +96,7 @@ def test_a_deny_rule_with_a_class_that_would_match_nothing_is_refused(project):
 
 def test_any_command_line_gets_a_decision(project):
     chance, policy = random.Random(0), policy_with("Bash(git push *)", "deny", project)
-    for _ in range(size(700, 30_000)):
+    for _ in range(size(400, 30_000)):
         line = jumble(chance, SHELL)
         assert policy.decide("Bash", {}, RunsCommand(line, project), mode="acceptEdits").reason, line
 

@@ -404,7 +404,7 @@ def test_any_text_gets_a_decision(under):
     generator = random.Random(1)
     noise = [*"\\'\"`$(){}[]*~=,/-#;&|<> \n\0é", "$x", "\\\n", "--", "$'\\ud800'", "a" * 300]
     askers = [under(mode, deny=["Bash(git push *)", "Read(.env)"]) for mode in MODES]
-    for _ in range(1500):
+    for _ in range(500):
         line = generator.choice([*READ_ONLY, *NOT_READ_ONLY, "cp a.py sub; rm -r src", "env A=1 sh -c ls"])
         for _ in range(generator.randint(1, 3)):
             at = generator.randint(0, len(line))

@@ -147,6 +147,10 @@ def test_a_string_stands_for_a_list(load, write, home):
     assert workspace.scopes.joined(lambda values: values.claude_md_excludes) == ["**/vendor/**"]
 
 
+def test_a_whole_number_may_have_a_point(load):
+    assert load(settings='{"autoCompactWindow": 150000.0}').controls("").window == 150_000
+
+
 def test_an_empty_file_holds_no_settings(load, write):
     write(PROJECT, "\n")
     assert load().permissions.rules == ()

@@ -55,13 +55,14 @@ class Links:
         return [*found, *evaluated([*self._every, *found])] if found else []
 
     def _note_copies(self, run: Run) -> None:
-        is_copier = run.program in _COPIERS
-        if not (is_copier or run.program == "") or any(each.operator == "<<" for each in run.redirects):
+        if run.program not in ("", *_COPIERS):
             return
         touches = effects(run.program, run.words[1:]).touches if run.program else ()
         sources = [touch.path for touch in touches if touch.deep or not touch.changes]
         sources += [each.target for each in run.redirects if each.operator == "<"]
-        targets = [touch.path for touch in touches if touch.changes and not (touch.deep or touch.in_target)]
+        if not sources and any(each.operator == "<<" for each in run.redirects):
+            return  # it writes text of the line's own
+        targets = [touch.path for touch in touches if touch.changes and not touch.deep]
         targets += [each.target for each in run.redirects if ">" in each.operator]
         self._sources |= {word.pattern: word for word in sources}
         self._targets |= {program_name(word) if _is_named(word) else UNKNOWN for word in targets}
@@ -72,7 +73,7 @@ class Links:
         copied = []
         if run.program in self._targets:
             copied = list(self._sources.values())
-        elif UNKNOWN in self._targets and "/" in run.words[0].text:
+        elif UNKNOWN in self._targets:
             copied = list(filter(_is_named, self._sources.values()))
         yield from copied
         for folder in {self._locator.folder(route) for route in run.routes}:

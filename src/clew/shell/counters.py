@@ -15,14 +15,17 @@ _COUNTERS = (
     r"|tr -(dc|cd) (0-9|\[:digit:\])"
 )
 _WHOLE_LINES = r"(head|tail)( -n ?\d+| -\d+)?|sort( -[nru]+)?"
-_TRIMMERS = r"tr -d [^\0]+|xargs"
+_TRIMMERS = r"tr -d [^\0<]+|xargs"
 _BEFORE_COLON = r"cut -d ?: -f ?1|awk -F ?: \{ ?print \$1 ?\}"
 _BEFORE_SPACE = r"cut -d ?  -f ?1|awk \{ ?print \$1 ?\}"
+_LONGEST = 500  # characters: it bounds the work on nested substitutions, each of which is parsed again
 _GREP = "-acEFinPvwx -em:"
 
 
 def prints_number(line: str, redefined: Collection[str], is_number: Callable[[Word], bool]) -> bool:
     """`redefined` are the names of functions and aliases, which could print anything."""
+    if len(line) > _LONGEST:
+        return False
     try:
         pipelines = [pipeline.commands for chain in parse(line) for pipeline in chain.pipelines]
     except UnparseableError:
@@ -38,6 +41,8 @@ def _words(command: Command, redefined: Collection[str], is_number: Callable[[Wo
     outputs = [each.target.text for each in command.redirects if ">" in each.operator]
     if set(outputs) - {"/dev/null"} or any(word.splits or is_glob(word.pattern) for word in words):
         return []
+    if any(each.operator.startswith("<") for each in command.redirects):
+        words.append(literal("<"))  # it does not read what the stage before it prints
     return [] if words and words[0].text in redefined else words
 
 
@@ -52,7 +57,7 @@ def _ends_in_number(stages: Sequence[Sequence[Word]]) -> bool:
         case [*_, (source_text, _), (field, _)] if re.fullmatch(_BEFORE_SPACE, field):
             return re.fullmatch(r"wc -[clmw]( [^-\s]\S*)?", source_text) is not None
         case [*_, (text, words)]:
-            return re.fullmatch(_COUNTERS, text) is not None or _grep_prints(words, "-c")
+            return re.fullmatch(_COUNTERS, text.removesuffix(" <")) is not None or _grep_prints(words, "-c")
     return False
 
 

@@ -100,7 +100,9 @@ class _Proof:
         # After a subscript, only a default or a replacement adds text of its own.
         rest = re.sub(r"^\[[^][]*\]", "", parameter["rest"])
         adds_nothing = rest.startswith(("#", "%")) or re.fullmatch(self._allowed, rest) is not None
-        return parameter["prefix"] == "#" or (adds_nothing and self.holds_for(parameter["name"]))
+        # The elements of an array are joined by the first character of IFS.
+        sources = (parameter["name"], "IFS") if parameter["all"] else (parameter["name"],)
+        return parameter["prefix"] == "#" or (adds_nothing and all(map(self.holds_for, sources)))
 
 
 class _Line:
@@ -159,8 +161,10 @@ class _Line:
         return arrays.union(self._declared("a"), self._declared("A"), ("PIPESTATUS", "GROUPS", "COPROC"))
 
     @cached_property
-    def _could_spell_subscript(self) -> bool:
-        """Whether the line's own text has a `[`, or an escape that could stand for one."""
+    def _looks_contrived(self) -> bool:
+        """Whether the line has a `[`, an escape that could be one, or an option or assignment as a value."""
+        if any(re.match(r"\s*-[vp]|\w+=", each.value.text) for each in self.assignments):
+            return True
         words = [word for run in self._every for word in run.words[1:]]
         words += [each.value for each in self.assignments]
         words += [each.target for run in self._every for each in run.redirects]
@@ -241,7 +245,7 @@ class _Line:
             if run.program in ("printf", "wait") and len(run.words) > 2:
                 may_be_option |= word.text.lstrip("-").startswith(UNKNOWN)
             # `[ $x = y ]` is too common to doubt in a line that shows no sign of building a subscript.
-            is_name = (is_test and before.text == "-v") or (may_be_option and self._could_spell_subscript)
+            is_name = (is_test and before.text == "-v") or (may_be_option and self._looks_contrived)
             if is_name and not self._is_safe_name(word):
                 yield word
 
@@ -250,7 +254,7 @@ class _Line:
             return "n" not in word.text or program in ("export", "readonly")
         if not (declared := assignment(word)):
             # `export $(cat .env)` is as common as the `source .env` that it stands for.
-            is_export = program == "export" and not self._could_spell_subscript
+            is_export = program == "export" and not self._looks_contrived
             return is_export or (word.known and self._is_safe_name(word))
         if re.match(r"\w+\+?=\(", word.source):
             return True

@@ -81,7 +81,10 @@ def followed(line: str) -> Sequence[Run]:
 
 def evaluated(every: Sequence[Run]) -> list[Run]:
     """A run of an unknown program, if among them these commands could make bash take a value for code."""
-    source = hidden_code(every)
+    try:
+        source = hidden_code(every)
+    except RecursionError:
+        raise TooIntricateError from None
     return [] if source is None else [Run((replace(ANYTHING, source=source),), computes=True)]
 
 

@@ -61,7 +61,7 @@ class WorktreeSettings(_Keys, frozen=True):
 
 
 class ModelSettings(_Keys, frozen=True):
-    auto_compact_window: int | str | None = None
+    auto_compact_window: int | float | str | None = None
 
 
 class StatusLineSettings(_Keys, frozen=True):
@@ -108,7 +108,7 @@ class Values(_Keys, frozen=True):
     prompt_cache_ttl: Literal["5m", "1h"] | None = None
     subagent_prompt_cache_ttl: Literal["5m", "1h"] | None = None
     auto_compact_enabled: bool | None = None
-    auto_compact_window: int | str | None = None
+    auto_compact_window: int | float | str | None = None
     idle_compaction: bool | None = None
     model_settings: dict[str, ModelSettings] = field(default_factory=dict)
     claude_md: str | None = None
