@@ -122,7 +122,7 @@ class CommandLine:
         return step
 
     def _places(self, run: Run, folders: set[str]) -> tuple[str, ...]:
-        # A wrapper is judged by the command in it, and the way back must stay open.
+        # A wrapper is judged by the command in it, and `cd` must be able to leave a forbidden folder.
         if run.transparent or run.program in ("cd", "pushd", "popd"):
             return ()
         named = [each.value for each in run.assignments if each.name in _GIT_PLACES]

@@ -88,6 +88,7 @@ _OTHER_READERS = (
     r"less|more|bat|xxd|hexdump|strings|base(32|64)|[gm]?awk|paste|join|column|fold|zcat|yq|source|\."
 )
 _OTHER_WRITERS = {"tee": "", "truncate": "-rs:", "shred": "-ns:", "unlink": "", "chmod": "", "chown": ""}
+# The options that point a program at a place to write.
 _POINTERS = {
     "git": ("--git-dir", "--work-tree"),
     "make": ("-C", "--directory"),
@@ -98,6 +99,7 @@ _POINTERS = {
     "wget": ("-O", "-P"),
     "sort": ("-o", "--output"),
 }
+_STRICT_MODE = r"([-+][eux]*(o (pipefail|errexit))? ?)+"
 _FIND_ACTIONS = r"-(exec|execdir|ok|okdir|delete|fprint.*|fls|files0-from|follow|f|\w*L\w*)"
 
 _SED_ADDRESS = r"(\d+|\$|/([^/\\\n\[]|\\.|\[[^]/\\\n\[]+\])*/)"
@@ -115,10 +117,9 @@ def effects(name: str, words: Sequence[Word]) -> Effects:
     if name in _INERT:
         return Effects("reads")
     found = _effects(name, words)
-    # An expansion could turn out to be an option.
-    return (
-        found if all(word.known or word.source == "$?" for word in words) else Effects("other", found.touches)
-    )
+    if all(word.known or word.source == "$?" for word in words):
+        return found
+    return Effects("other", found.touches)  # an expansion could turn out to be an option
 
 
 def worked_on(name: str, words: Sequence[Word]) -> Sequence[Word]:
@@ -180,9 +181,7 @@ def _effects(name: str, words: Sequence[Word]) -> Effects:
         case "date":
             return _reading(all(re.fullmatch(r"\+.*|-[uR]|-I\w*", text) for text in texts), ())
         case "set":
-            return _reading(
-                bool(re.fullmatch(r"([-+][eux]*(o (pipefail|errexit))? ?)+", " ".join(texts))), ()
-            )
+            return _reading(bool(re.fullmatch(_STRICT_MODE, " ".join(texts))), ())
     return _reading(name in _ABOUT_THE_MACHINE, ())
 
 
@@ -213,9 +212,8 @@ def _editor(name: str, arguments: Arguments) -> Effects:
             kind, tuple(Touch(word, changes=True, deep=name == "rm") for word in arguments.operands)
         )
     given = arguments.values("-t", "--target-directory")
-    sources, targets = (
-        (arguments.operands, given) if given else (arguments.operands[:-1], arguments.operands[-1:])
-    )
+    sources = arguments.operands if given else arguments.operands[:-1]
+    targets = given or arguments.operands[-1:]
     arrivals = [_inside(target, source) for target in targets for source in sources]
     return Effects(
         kind,

@@ -47,7 +47,7 @@ class Limits:
         return policy.decide(call.name, call.input, access, mode="default").verdict == "allow"
 
     def _approving_only(self, tool: str) -> Policy:
-        """With commands that only read, as far as Read may."""
+        """A policy with only this tool's rules. Read-only commands pass too, within the limits on Read."""
         workspace, family = self._workspace, FAMILIES.get(tool, tool)
         rules = [f"{family}({each})" for each in self._specifiers[tool]]
         if tool == "Bash":

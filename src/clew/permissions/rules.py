@@ -1,4 +1,4 @@
-"""Rules as users write them. One that forbids is either enforced or refused aloud, and never dropped."""
+"""Rules as users write them. One that forbids is enforced or is an error, and is never dropped."""
 
 import re
 from collections.abc import Iterable, Mapping

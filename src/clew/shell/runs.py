@@ -26,7 +26,7 @@ _MAX_DEPTH = 12
 _MAX_ROUTES = 16
 LONGEST_LINE = 250_000  # characters: twice what a reply of 32,000 tokens can hold
 _MOST_WORK = 100_000  # in words, about. A script of 1,000 lines is well within it
-_LOST: Route = (ANYTHING,)
+_LOST: Route = (ANYTHING,)  # to a folder that cannot be known
 _HOME = Word("~", "~", "~")
 _IN_THIS_SHELL = ("builtin", "command", "eval", "time")
 
@@ -102,7 +102,7 @@ def flatten(outer: Sequence[Run]) -> Iterator[Run]:
 
 
 class _Effort:
-    """Nesting multiplies it, so no limit on length or depth alone would bound it."""
+    """A budget of work for one line. Nesting multiplies work, so limits on length and depth fall short."""
 
     def __init__(self) -> None:
         self._left = _MOST_WORK

@@ -135,7 +135,8 @@ class Instructions:
         if self._standing is None:
             self.standing()
         rules = [*self._user_rules(), *(rule for folder in self.folders for rule in self._rules_in(folder))]
-        return [rule for rule in rules if rule.paths] + [s for f in nested for s in self._sources_in(f)]
+        below = [source for folder in nested for source in self._sources_in(folder)]
+        return [rule for rule in rules if rule.paths] + below
 
     def _has_claude_md(self, folder: Path) -> bool:
         names = ["CLAUDE.md", "CLAUDE.local.md"]
@@ -146,10 +147,10 @@ class Instructions:
         def present(level: Level, *names: str) -> list[_Source]:
             if not self._flags.discovers("local" if level == "Local" else "project"):
                 return []
-            found = [name for name in names if os.path.lexists(f"{folder}/{name}")]
-            return [
-                s for name in found for s in self._file(folder, name, level, self._places.boundary(folder))
-            ]
+            if not (found := [name for name in names if os.path.lexists(f"{folder}/{name}")]):
+                return []
+            boundary = self._places.boundary(folder)
+            return [source for name in found for source in self._file(folder, name, level, boundary)]
 
         names = ["CLAUDE.md", "AGENTS.md"] if self._reads_agents_md else ["CLAUDE.md"]
         sources = present("Project", *names)
@@ -194,10 +195,10 @@ class Instructions:
         """A file and its imports, level by level, so that each is reached in the fewest hops."""
         if kind == "instructions":
             origin = Origin(source.level, "session_start")
+        elif source.paths:
+            origin = Origin(source.level, "path_glob_match", source.paths)
         else:
-            origin = Origin(
-                source.level, "path_glob_match" if source.paths else "nested_traversal", source.paths
-            )
+            origin = Origin(source.level, "nested_traversal")
         pending = [(source.document, origin, 0)]
         for document, origin, hops in pending:
             if document.target in given or self._is_excluded(document):

@@ -20,6 +20,9 @@ from clew.workspace.skill_text import Script
 
 OFFER = "the skill "
 """Opens the name of a "scoped" section that tells the model of a skill."""
+_OFFER_HEADING = (
+    "A further skill, for the files that you are working on. Load it with the Skill tool if it fits:"
+)
 _LISTING_SHARE = 0.01  # of the window, as Claude Code documents
 _CHARACTERS_PER_TOKEN = 4
 _LARGEST_ATTACHMENT = 24_000  # characters: about 6,000 tokens, so that it leaves room for the skill itself
@@ -37,7 +40,7 @@ class Skills:
         self._share = _LISTING_SHARE if share is None else share
         self._budget = whole_number(scopes.env, "SLASH_COMMAND_TOOL_CHAR_BUDGET", least=0)
         self._with_paths: list[Skill] | None = None
-        """As of the last `find`, since a look at every skill is too much for each file tool call."""
+        """The skills with `paths`, as of the last `find`: each file tool call cannot afford a new search."""
         self._nested: list[Path] | None = None
         self._met: set[Path] = set()
         self.session_variables: dict[str, str] = {}
@@ -228,13 +231,10 @@ class Skills:
             if len(document.text) > _LARGEST_ATTACHMENT:
                 yield one_line(f"[{target} is too long to attach. Use Read on it.]")
             else:
-                yield f"{one_line(f'The file {target}, attached as data:')}\n{escape(document.text.strip())}"
+                label = one_line(f"The file {target}, attached as data:")
+                yield f"{label}\n{escape(document.text.strip())}"
 
 
 def _offer(skill: Skill) -> Section:
-    heading = (
-        "A further skill, for the files that you are working on. Load it with the Skill tool if it fits:"
-    )
-    return Section(
-        "scoped", OFFER + skill.name, f"{heading}\n{skill_text.line(skill.name, skill.description)}"
-    )
+    line = skill_text.line(skill.name, skill.description)
+    return Section("scoped", OFFER + skill.name, f"{_OFFER_HEADING}\n{line}")
