@@ -38,12 +38,12 @@ def test_its_model_holds_for_the_rest_of_the_turn_and_not_for_a_resume(server, e
     server.reasoning = True
     server.script(call("Skill", skill="quick"), call("Glob", pattern="a"), "One.", "Two.", "Three.", "Four.")
 
-    _, left = converse("model: haiku", "Work.", model="opus", interactive=True)
+    notes, left = converse("model: haiku", "Work.", model="opus", interactive=True)
     converse("model: haiku", "More.", "/quick", continue_latest=True)
     converse("model: haiku", "Again.", continue_latest=True)
 
     assert families(server) == ["opus", "haiku", "haiku", "opus", "haiku", "opus"]
-    assert "opus" in left
+    assert ("uses haiku until this turn ends" in notes, "opus" in left) == (True, True)
     assert [event["kind"] for event in logged(env, "rewrite")] == ["start", *["refresh"] * 4]
 
 

@@ -72,6 +72,8 @@ async def _use_its_model(loop: Loop, skill: Invocation) -> None:
         choice = await _with_usable_model(loop, choice, skill.model)
     except ClewError as error:
         tell(Note(f"The skill {skill.section.name} asks for {skill.model}, which is not used. {error}"))
+    if choice.model != models.active.model:
+        tell(Note(f"The skill {skill.section.name} uses {skill.model} until this turn ends."))
     if choice != models.active:
         models.follow_skill(choice)
 
