@@ -39,6 +39,7 @@ def test_a_bug_is_found_fixed_and_checked(server, clew, env, project, wire):
 def test_read_only_calls_run_side_by_side_and_answer_in_order(server, clew, env, project, home):
     """Each git waits for the other to start, so run one after the other they would fail."""
     rendezvous = f"""#!/bin/sh
+        [ "$1" = -C ] && exec {shutil.which("git")} "$@"  # a call of Clew's own
         touch {home}/started.$$
         for _ in $(seq 400); do [ $(ls {home}/started.* | wc -l) = 2 ] && met=1 && break; sleep 0.05; done
         [ "$met" ] && exec {shutil.which("git")} "$@"
