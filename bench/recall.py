@@ -92,7 +92,9 @@ async def replay(trace: Path, folder: Path) -> Replayed:
             case Reply():
                 session.abandon_calls()
                 await ladder.next_request()
-                calls = zip(event.calls, session.add_reply(event).calls, strict=True)
+                # The recorded usage counted another view, so it would mislead the meter.
+                reply = session.add_reply(Reply(event.blocks))
+                calls = zip(event.calls, reply.calls, strict=True)
                 ids = {recorded.id: added.id for recorded, added in calls}
             case ToolResult():
                 output = Output(event.text, event.outcome, event.is_error, event.facts)

@@ -15,6 +15,7 @@ from support.sessions import write
 
 _RG = ("rg", "--no-config", "--hidden", "-g!.git")
 _BY_AGE = ("--files", "--sortr=modified")
+_DENY = "--disallowed-tools=Read(.env)"
 _RARE = r"class \w+Action"
 
 
@@ -24,7 +25,7 @@ class _Search:
     step: Reply
     rg_options: tuple[str, ...]
     times: float | None = 1.2
-    """There is a target only where `rg` gives the same answer."""
+    """The target. There is none where `rg` gives less of an answer."""
     flags: tuple[str, ...] = ()
 
 
@@ -32,13 +33,7 @@ _COMMON_GREP, _RARE_GLOB = call("Grep", pattern="self"), call("Glob", pattern="*
 _SEARCHES = (
     _Search("Grep that matches a few files", call("Grep", pattern=_RARE), ("-c", _RARE)),
     _Search("Grep that matches most", _COMMON_GREP, ("-c", "self")),
-    _Search(
-        "The same, under a rule that denies a file",
-        _COMMON_GREP,
-        ("-c", "self"),
-        times=None,
-        flags=("--disallowed-tools=Read(.env)",),
-    ),
+    _Search("The same, under a rule that denies a file", _COMMON_GREP, ("-c", "self"), flags=(_DENY,)),
     _Search("Glob that matches 99%", call("Glob", pattern="**/*.py"), (*_BY_AGE, "-g*.py")),
     _Search("Glob that matches 1%", _RARE_GLOB, (*_BY_AGE, "-g*.md")),
     _Search("The same, beside an rg that does not sort", _RARE_GLOB, ("--files", "-g*.md"), times=None),
