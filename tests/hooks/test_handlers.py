@@ -3,11 +3,13 @@
 import json
 import re
 import signal
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from support.command import Command
 from support.environment import dead_url
 from support.hooks import RECORD, configure, on, printing, recorded, specific
 from support.server import call, error
@@ -143,6 +145,29 @@ def test_a_command_has_no_terminal_and_no_provider_key(attempt, home, project):
     assert attempt() == (True, "")
     listed = (home / "env").read_text()
     assert (f"CLAUDE_PROJECT_DIR={project}\n" in listed, "API_KEY" in listed) == (True, False)
+
+
+def test_a_hook_does_not_run_on_if_clew_is_killed_just_as_it_starts(server, env, home, project):
+    killed_at_once = """if True:
+        import os, subprocess
+        from clew.cli.main import main
+
+        class Popen(subprocess.Popen):
+            def __init__(self, command, **options):
+                super().__init__(command, **options)
+                if command[-1].endswith("touch ran"):
+                    print(self.pid, flush=True)
+                    os.kill(os.getpid(), 9)
+
+        subprocess.Popen = Popen
+        main()
+    """
+    configure(home, SessionStart=on("touch ran"))
+
+    pid = int(Command(env, project, sys.executable)("-c", killed_at_once, "-p", "Work.").stdout)
+
+    wait_until(lambda: not is_running(pid))
+    assert not (project / "ran").exists()
 
 
 def test_folders_are_filled_in_and_never_run(server, clew, home, project):
