@@ -1,6 +1,6 @@
 """Each feature through each interface, at a usual size and at ten times that.
 
-A session goes through all the features several times over, and each round ends in a compaction, so the rounds
+A session goes through all the features several times over, and each round ends in a compaction, so the views
 are alike. The first has the imports and is reported apart. A figure is the median of the others. They lie
 far apart in time, so one busy moment cannot spoil it.
 """
