@@ -15,9 +15,9 @@ import click
 from bench.harness.report import Row
 from clew.agent.agent import Agent
 from clew.agent.options import Options
-from clew.engine.counting import weigh_messages, weigh_preamble
 from clew.engine.events import Reply, Text, ToolCall, Usage
-from clew.engine.limits import Capacity
+from clew.engine.size.counting import weigh_messages, weigh_preamble
+from clew.engine.size.limits import Capacity
 from support import environment
 from support.browser import Inspector, chromium
 from support.command import CLEW

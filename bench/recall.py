@@ -21,10 +21,10 @@ import click
 from msgspec import Struct
 
 from clew.engine.events import Notice, Preamble, Reply, Text, ToolCall, ToolResult, TurnEnded, UserMessage
-from clew.engine.limits import Capacity, Controls
+from clew.engine.handoff.surroundings import Surroundings
 from clew.engine.request import Request
+from clew.engine.size.limits import Capacity, Controls
 from clew.engine.state import State
-from clew.engine.surroundings import Surroundings
 from clew.replay.traces import read_trace, traces_in
 from clew.session.journal import Journal
 from clew.session.ladder import Ladder

@@ -12,15 +12,15 @@ from typing import get_args
 import click
 
 from clew.agent.options import Options
-from clew.agent.survey import equipment_for
+from clew.agent.survey import resources_for
 from clew.cli.flags import AGENT_FLAGS, AgentCommand
 from clew.cli.start import clew
 from clew.cli.subcommands.table import SUBCOMMANDS, subcommand
 from clew.commands.registry import COMMANDS
 from clew.engine.events import FORMAT
 from clew.engine.state import LogEvent
-from clew.workspace.hook_settings import EVENTS
-from clew.workspace.settings_file import Values
+from clew.workspace.settings.file import Values
+from clew.workspace.settings.hooks import EVENTS
 from clew.workspace.workspace import Workspace
 
 
@@ -54,7 +54,7 @@ def commands(name: str, command: click.Command) -> Iterator[str]:
 def tools() -> str:
     with tempfile.TemporaryDirectory() as folder:
         options = Options(Path(folder), {"HOME": folder, "CLEW_HOME": folder, "CLEW_MANAGED_DIR": folder})
-        equipment, *_ = equipment_for(options, Workspace(options.cwd, options.env), has_user=True)
+        equipment, *_ = resources_for(options, Workspace(options.cwd, options.env), has_user=True)
         specs = equipment.toolbox.every_spec()
     rows = []
     for spec, is_deferred in specs:

@@ -12,7 +12,7 @@ import click
 
 from clew.engine.events import Usage
 from clew.errors import ClewError
-from clew.loop.purse import Metered, Purse
+from clew.loop.models.costs import CostTracker, MeteredModel
 from evals import results
 from evals.connection import open_model
 from evals.results import ARMS, Arm, Run
@@ -78,13 +78,13 @@ async def _evaluate(
     earlier = results.read(path)
     if other := next((each for each in earlier if (each.model, each.max_turns) != (name, max_turns)), None):
         raise ClewError(f"{path} is of {other.model} at --max-turns {other.max_turns}. Give other --results.")
-    purse = Purse(None if math.isinf(cap) else cap)
-    purse.pay(sum(each.outcome.charge.cost for each in earlier))
+    costs = CostTracker(None if math.isinf(cap) else cap)
+    costs.add(sum(each.outcome.charge.cost for each in earlier))
     async with AsyncExitStack() as stack:
         scratch = Path(stack.enter_context(scratch_folder()))
-        model = Metered(await open_model(name, base_url, scratch / "connection"), purse)
+        model = MeteredModel(await open_model(name, base_url, scratch / "connection"), costs)
         stack.push_async_callback(model.close)
-        if purse.cap and model.cost(Usage()) is None:
+        if costs.cap and model.cost(Usage()) is None:
             raise ClewError(f"{name} has no known price, so no cap can be kept. Give --max-budget-usd inf.")
         for key in _in_pairs(tasks, repeats):
             if key in results.finished(earlier):

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct
 
-from clew.engine.bill import Charge
+from clew.engine.cost.bill import Charge
 from clew.errors import ClewError
 from clew.system.atomic import write_atomically
 from evals.grading import Grade

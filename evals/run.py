@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from clew import Agent, Flags, Options
-from clew.engine.bill import Charge
+from clew.engine.cost.bill import Charge
 from clew.engine.events import Reply, SummaryWritten
 from clew.engine.progress import SummaryFailed
 from clew.engine.state import Rewrite

@@ -11,8 +11,8 @@ from clew.engine.events import Message, Notice, Reply
 from clew.engine.quoting import escape, is_reply
 from clew.engine.reasoning import fit_for_rewrite
 from clew.engine.request import Request
-from clew.engine.tail import choose_tail
-from clew.loop.host import CompactionHost
+from clew.engine.rewrites.tail import choose_tail
+from clew.loop.context.compaction_host import CompactionHost
 from clew.loop.loop import Loop
 from clew.session.ladder import Ladder
 
@@ -35,12 +35,12 @@ _TOKENS_PER_WORD = 4  # as the product reckons
 
 
 def install(loop: Loop) -> None:
-    loop.ladder = _SummaryLadder(loop.session, loop.equipment.sources, _SummaryHost(loop))
+    loop.ladder = _SummaryLadder(loop.session, loop.resources.sources, _SummaryHost(loop))
 
 
 class _SummaryHost(CompactionHost):
     def __init__(self, loop: Loop) -> None:
-        super().__init__(loop.models, loop.session.journal, loop.hooks, loop.briefing)
+        super().__init__(loop.models, loop.session.journal, loop.hooks, loop.notices)
         self._session = loop.session
 
     async def summarise(self, request: Request, patience: float) -> Reply:
@@ -73,5 +73,5 @@ class _SummaryLadder(Ladder):
         )
         at = self._journal.next_id
         view = [Notice("handoff", text, id=at), *tail]
-        self.rewrite("compact", "kept a summary", view, replace(state, compacted_at=at))
+        self.rewrite("compact", "kept a summary", replace(state, view=view, compacted_at=at))
         return True

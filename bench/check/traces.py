@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from clew.engine.check.marks import Evidence, marked
 from clew.engine.events import FORMAT, Reply, Started, SummaryWritten, ToolResult, UserMessage
 from clew.engine.facts import FileChanged
-from clew.engine.ledger import stages_of
+from clew.engine.handoff.ledger import stages_of
 from clew.engine.state import State
 from clew.replay.recorded import RecordedEvent
 from clew.replay.traces import read_trace, traces_in

@@ -20,8 +20,8 @@ from bench.harness.runs import repository
 from bench.policy.baseline import PREFIX, baseline
 from bench.policy.curve import curve
 from bench.policy.fidelity import bills
-from clew.engine.budgets import Budgets
-from clew.engine.cache import HOUR, MINUTES
+from clew.engine.cost.cache import HOUR, MINUTES
+from clew.engine.size.budgets import Budgets
 from clew.replay.recordings import characters_per_token
 from clew.replay.run import Outcome, Replay
 from clew.replay.setting import Setting

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from clew.engine.bill import Charge
+from clew.engine.cost.bill import Charge
 from clew.engine.events import Message, Notice, Preamble, Reply, ToolResult, UserMessage
 from clew.engine.request import Request
 from clew.engine.state import LogEvent, State

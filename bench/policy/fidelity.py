@@ -16,7 +16,7 @@ from clew.engine.events import Reply, ToolCall, ToolResult, Usage, UserMessage
 from clew.providers.facts import CLAUDE
 from clew.replay.provider import SUMMARY_TOKENS, Provider
 from clew.replay.traces import read_trace
-from clew.tools.lines import numbered
+from clew.tools.files.lines import numbered
 from support.command import CLEW
 from support.server import Server, call, empty, say
 

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from clew.library.fitted import Fitted as Fitted
     from clew.library.recall import not_user as not_user
     from clew.library.recall import recall_tool as recall_tool
-    from clew.loop.attachments import Attachment as Attachment
     from clew.loop.gate import Answer as Answer
     from clew.loop.gate import Question as Question
+    from clew.loop.input.attachments import Attachment as Attachment
     from clew.loop.menus import Menu as Menu
     from clew.loop.menus import Option as Option
     from clew.loop.menus import Picked as Picked
@@ -28,7 +28,7 @@ else:
     _HOMES = {
         "Agent": "agent.agent",
         "Answer": "loop.gate",
-        "Attachment": "loop.attachments",
+        "Attachment": "loop.input.attachments",
         "Change": "library.fitted",
         "ClewError": "errors",
         "Context": "library.context",

@@ -17,7 +17,7 @@ def converse(*messages, **options):
         async with Agent(Options(flags=Flags(agent="own"), **options)) as agent, asyncio.timeout(60):
             for message in messages:
                 if message is None:
-                    await agent.stirred()
+                    await agent.wait_for_work()
                 result = await (agent.send(message) if message else agent.go_on())
             return result
 

@@ -34,7 +34,7 @@ import json, sys
 from pathlib import Path
 from clew.permissions.access import RunsCommand
 from clew.permissions.policy import Policy
-from clew.workspace.settings import PermissionSettings, WrittenRule
+from clew.workspace.settings.permissions import PermissionSettings, WrittenRule
 here = Path.cwd()
 rules = PermissionSettings((WrittenRule("deny", "Bash(git push *)", "settings.json", here),))
 policy = Policy(rules, cwd=here, user_home=here, clew_home=here / "data")

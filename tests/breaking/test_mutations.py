@@ -22,7 +22,7 @@ MUTATIONS = {
         "Said(event.id, event.text[:12], event",
     ),
     "evidence_outranks_the_summary": (
-        "engine/ledger_text.py",
+        "engine/handoff/ledger_text.py",
         "commands_run(ledger, around, start), 0.8",
         "[], 0.8",
     ),

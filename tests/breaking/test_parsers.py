@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from clew.engine.counting import weigh
+from clew.engine.size.counting import weigh
 from clew.errors import ClewError
 from clew.permissions.access import EditsPath, ReachesOut, ReadsPath, RunsCommand
 from clew.permissions.policy import Policy
@@ -17,7 +17,7 @@ from clew.session.journal import Journal
 from clew.session.recall import look_up
 from clew.workspace.flags import Flags
 from clew.workspace.markdown import mentions, split_frontmatter, without_comments
-from clew.workspace.settings import PermissionSettings, WrittenRule
+from clew.workspace.settings.permissions import PermissionSettings, WrittenRule
 from clew.workspace.workspace import Workspace
 from support.breaking import altered, damaged, jumble, size
 from support.transcripts import Transcript

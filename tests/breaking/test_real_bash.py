@@ -9,7 +9,7 @@ import pytest
 
 from clew.permissions.access import RunsCommand
 from clew.permissions.policy import Policy
-from clew.workspace.settings import PermissionSettings, WrittenRule
+from clew.workspace.settings.permissions import PermissionSettings, WrittenRule
 from support.breaking import jumble, size
 
 # Nothing else is on the PATH, so no line can do more than write in its own folder.

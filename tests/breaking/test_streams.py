@@ -32,8 +32,8 @@ STEP = think("First this.") + say(TEXT) + call("Write", file_path="a.txt", conte
 
 @pytest.fixture(params=ASSEMBLERS)
 def wire(request, server, env, monkeypatch):
-    monkeypatch.setattr("clew.providers.retries._LONGEST_BACKOFF", 0)
-    monkeypatch.setattr("clew.providers.retries._JITTER", 0)
+    monkeypatch.setattr("clew.providers.transport.retries._LONGEST_BACKOFF", 0)
+    monkeypatch.setattr("clew.providers.transport.retries._JITTER", 0)
     ADAPTERS[request.param].pose(server)
     env["ANTHROPIC_MODEL"] = ADAPTERS[request.param].name
     return request.param

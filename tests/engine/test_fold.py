@@ -17,8 +17,8 @@ from clew.engine.events import (
     UserMessage,
 )
 from clew.engine.facts import JobDone
+from clew.engine.handoff.summary import Summary
 from clew.engine.state import State, fold
-from clew.engine.summary import Summary
 
 MODEL = ModelSet("large", "large", window=200_000)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from clew.engine.events import Reply, Text, ToolCall
-from clew.engine.limits import Capacity
+from clew.engine.size.limits import Capacity
 from support.server import call, say
 from support.sessions import logged, prose
 

@@ -30,7 +30,7 @@ def test_jobs_stay_listed_and_stoppable_across_compactions_and_a_result_arrives_
         assert f"{building} (command)" in handoff_in(bench.last)
 
         bench.let_go("build")
-        await agent.stirred()
+        await agent.wait_for_work()
         assert (await agent.go_on()).text == "It is built."
         assert bench.last.text.count("BUILT2") == 1
 
@@ -100,7 +100,7 @@ def test_results_that_end_nearly_together_wake_the_agent_once(bench, server):
         for number, seconds in enumerate([0, 0.01, 0.02, 600]):
             agent.loop.jobs.start(JobBegun(f"a{number}", "agent", "look"), work(seconds), str)
         gate.set()
-        await agent.stirred()
+        await agent.wait_for_work()
         await agent.go_on()
 
     gate = asyncio.Event()
@@ -144,7 +144,7 @@ def test_an_interrupt_leaves_jobs_running_even_one_that_was_waited_for(bench, se
         await asyncio.wait([turn])
         assert bench.is_running("a")
         bench.let_go("a")
-        await agent.stirred()
+        await agent.wait_for_work()
         await agent.go_on()
 
     wait = bench.on_job("TaskOutput", timeout=600_000)
@@ -163,7 +163,7 @@ def test_a_job_that_the_user_stops_wakes_nobody_but_is_told_of_next_time(bench, 
         await agent.loop.jobs.stop(bench.ids[0])
         assert not bench.is_running("a")
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(agent.stirred(), 0.05)
+            await asyncio.wait_for(agent.wait_for_work(), 0.05)
         await agent.send("Next.")
 
     server.script(bench.start("a"), "Serving.", "Yes.")

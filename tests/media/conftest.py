@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from clew.engine.counting import Meter
 from clew.engine.masking import NO_SECRETS
+from clew.engine.size.counting import Meter
 from clew.store.files import SessionFiles
 from clew.tools.base import CallContext, ToolError
-from clew.tools.read import ReadTool
+from clew.tools.files.read import ReadTool
 from support.media import opened
 
 

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from clew.engine.counting import weigh_media
 from clew.engine.masking import Masker
-from clew.tools.contents import digest_of
-from clew.tools.read import read_whole
+from clew.engine.size.counting import weigh_media
+from clew.tools.files.contents import digest_of
+from clew.tools.files.read import read_whole
 from support.media import CHART, LOGO, SCAN, pdf, written
 
 

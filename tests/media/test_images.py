@@ -6,11 +6,11 @@ import stat
 import pytest
 from PIL import ExifTags, Image
 
-from clew.engine.counting import weigh_media
+from clew.engine.size.counting import weigh_media
 from clew.tools.base import ToolError
-from clew.tools.contents import digest_of
-from clew.tools.media import media_from
-from clew.tools.read import read_whole
+from clew.tools.files.contents import digest_of
+from clew.tools.files.read import read_whole
+from clew.tools.media.attach import media_from
 from support.media import claiming, noise, plain, saved
 
 

@@ -7,14 +7,14 @@ import pytest
 from msgspec.structs import replace
 
 from clew.engine.events import Reply, ToolCall
-from clew.engine.limits import Capacity, Controls, MediaLimit
 from clew.engine.media import media_in, over_budget, shed
+from clew.engine.size.limits import Capacity, Controls, MediaLimit
 from clew.session.journal import Journal
 from clew.session.output import Output
 from clew.session.recall import recall
 from clew.session.session import Session
 from clew.tools.base import ToolError
-from clew.tools.media import media_from
+from clew.tools.media.attach import media_from
 from clew.tools.recall import RecallInput, RecallTool
 from support.media import noise
 

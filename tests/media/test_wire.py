@@ -11,8 +11,6 @@ from pydantic import TypeAdapter
 
 from clew.engine.events import Media, Preamble, Reply, ToolCall, ToolResult, UserMessage
 from clew.engine.request import Request
-from clew.providers.classify import classify
-from clew.providers.endpoint import Endpoint
 from clew.providers.errors import (
     ContextOverflowError,
     MediaRefusedError,
@@ -20,6 +18,8 @@ from clew.providers.errors import (
     UnavailableError,
     UnknownModelError,
 )
+from clew.providers.transport.classify import classify
+from clew.providers.transport.endpoint import Endpoint
 from clew.wire.chat import ChatWire
 from clew.wire.messages import MessagesWire
 

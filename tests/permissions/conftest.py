@@ -4,7 +4,7 @@ import pytest
 
 from clew.permissions.access import EditsPath, ReadsPath, RunsCommand
 from clew.permissions.policy import Policy
-from clew.workspace.settings import PermissionSettings, WrittenRule
+from clew.workspace.settings.permissions import PermissionSettings, WrittenRule
 
 
 class Asker:

@@ -111,7 +111,7 @@ import sys
 from pathlib import Path
 from clew.permissions.access import ReadsPath
 from clew.permissions.policy import Policy
-from clew.workspace.settings import PermissionSettings, WrittenRule
+from clew.workspace.settings.permissions import PermissionSettings, WrittenRule
 here = Path.cwd()
 rules = tuple(WrittenRule("deny", text, "flag", here) for text in ("Bash(git push *)", "Edit(**/*.lock)"))
 policy = Policy(PermissionSettings(rules), cwd=here, user_home=here.parent, clew_home=here.parent / "clew")

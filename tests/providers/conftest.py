@@ -52,8 +52,8 @@ class Asker:
 
 @pytest.fixture
 def ask(env, home, monkeypatch):
-    monkeypatch.setattr("clew.providers.retries._FIRST_WAIT", 0.001)
-    monkeypatch.setattr("clew.providers.retries._JITTER", 0)
+    monkeypatch.setattr("clew.providers.transport.retries._FIRST_WAIT", 0.001)
+    monkeypatch.setattr("clew.providers.transport.retries._JITTER", 0)
     with asyncio.Runner() as runner:
         asker = Asker(runner, env, home / "clew")
         yield asker

@@ -7,9 +7,9 @@ import httpx2
 import pytest
 import trustme
 
-from clew.providers.client import open_client
-from clew.providers.endpoint import Endpoint
 from clew.providers.errors import ProviderError
+from clew.providers.transport.client import open_client
+from clew.providers.transport.endpoint import Endpoint
 from support.gateways import Gateway
 from support.server import poses
 

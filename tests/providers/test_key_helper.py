@@ -2,7 +2,7 @@ import httpx2
 import pytest
 
 from clew.providers.errors import ProviderError
-from clew.providers.key_helper import KeyHelper
+from clew.providers.transport.key_helper import KeyHelper
 from support.server import error, say
 
 FIRST, SECOND = "first-from-the-helper", "second-from-the-helper"

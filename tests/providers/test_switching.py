@@ -160,4 +160,4 @@ def test_openrouters_own_figure_is_the_cost(server, ask):
     poses.openrouter(server, "a/b")
     server.key, server.responder = None, "ok"
     ask.session("openrouter/a/b", base_url=server.url)("Hi.")
-    assert ask.agent.loop.models.connections.purse.spent == server.requests[0].tokens / 1e6
+    assert ask.agent.loop.models.connections.costs.spent == server.requests[0].tokens / 1e6

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from clew.engine.counting import weigh
 from clew.engine.events import Notice, Preamble, Reply, Text, ToolCall
-from clew.engine.limits import Capacity, Controls
+from clew.engine.size.counting import weigh
+from clew.engine.size.limits import Capacity, Controls
 from clew.engine.state import Rewrite
 from clew.session.journal import Journal
 from clew.session.output import Output

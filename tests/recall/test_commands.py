@@ -3,7 +3,7 @@
 import json
 import re
 
-from clew.engine.counting import weigh_tool
+from clew.engine.size.counting import weigh_tool
 from clew.session.journal import Journal
 from clew.tools.recall import RecallTool
 from support.server import call

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from clew.engine.clearing import job_stub
 from clew.engine.events import Preamble
+from clew.engine.rewrites.clearing import job_stub
 from clew.engine.state import Rewrite
 from clew.session.output import Output
 from clew.session.pointer import pointer

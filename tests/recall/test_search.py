@@ -7,8 +7,8 @@ import tracemalloc
 
 import pytest
 
-from clew.engine.counting import weigh
 from clew.engine.events import Media, Notice, Pinned, Reply, SummaryWritten, Text, ToolCall
+from clew.engine.size.counting import weigh
 from clew.session.output import Output
 from clew.session.recall import RecallError, look_up
 from support.sessions import prose

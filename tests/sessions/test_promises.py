@@ -13,8 +13,8 @@ import pytest
 
 from clew.agent.agent import Agent
 from clew.agent.options import Options
-from clew.engine.counting import weigh
 from clew.engine.events import Reply, ToolResult, UserMessage
+from clew.engine.size.counting import weigh
 from clew.engine.state import Rewrite
 from clew.session.journal import Journal
 from clew.session.recall import recall

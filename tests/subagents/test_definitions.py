@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from clew.engine.events import Reply, Text
-from clew.engine.limits import Capacity
 from clew.engine.progress import Note
+from clew.engine.size.limits import Capacity
 from support import mcp_servers
 from support.hooks import on
 from support.mcp_servers import use

@@ -28,7 +28,7 @@ def test_a_fork_that_ends_during_a_compaction_reports_once_and_is_paid_for(cast,
         await main.send("Count.")
         main.loop.jobs.open[main.jobs[0].job].task.add_done_callback(lambda _: ended.set())
         await main.send("/compact")
-        await main.stirred()
+        await main.wait_for_work()
         await main.go_on()
         await main.send("Ask again.")
         return main.state
@@ -51,7 +51,7 @@ def test_a_report_that_a_rewind_takes_away_is_given_again_and_only_once(cast, se
         await main.send("/rewind 1 conversation")
         await main.send("Instead.")
         release.set()
-        await main.stirred()
+        await main.wait_for_work()
         await main.go_on()
         await main.send("/rewind 1 conversation")
         await main.send("And?")

@@ -9,8 +9,8 @@ from pathlib import Path
 from clew.engine.check.marks import Evidence, marked
 from clew.engine.events import FORMAT, Reply, Started, Text, ToolCall, ToolResult, TurnEnded, UserMessage
 from clew.engine.facts import CommandRan, FileChanged
+from clew.engine.handoff.surroundings import GitChange
 from clew.engine.state import State
-from clew.engine.surroundings import GitChange
 
 SETS = Path(__file__).parents[1] / "engine/check/claims"
 START = "/project"

@@ -56,7 +56,7 @@ class User:
         return self.run(self.agent.go_on()) if self.run(self.has_work()) else None
 
     async def has_work(self):
-        waiting = asyncio.create_task(self.agent.stirred())
+        waiting = asyncio.create_task(self.agent.wait_for_work())
         for _ in range(50):  # the clock never yields, so a few rounds of the event loop settle it
             await asyncio.sleep(0)
         if waiting.cancel():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from clew.engine.words import Said, Words
+from clew.engine.handoff.words import Said, Words
 from clew.loop.menus import Picked
 from support.server import call, error
 from support.sessions import handoffs, prose, talking, use_window, words_in

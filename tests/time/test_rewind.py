@@ -270,7 +270,7 @@ def test_a_jobs_result_and_the_task_list_are_not_lost_with_the_conversation(serv
     server.script(task, "Made.")
     person.types("Make a task")
     (project / "go").touch()
-    person.run(person.agent.stirred())
+    person.run(person.agent.wait_for_work())
     assert next_request(server, person).text.count("\nfinished") == 1
     assert "task list has changed" in person.types("/rewind 2 conversation").text
     request = next_request(server, person)

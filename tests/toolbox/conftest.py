@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from clew.engine.counting import weigh
 from clew.engine.events import ToolCall
+from clew.engine.size.counting import weigh
 from clew.store.files import SessionFiles
 from clew.tools.base import CallContext
 from clew.tools.toolbox import Toolbox

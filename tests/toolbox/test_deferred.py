@@ -8,7 +8,7 @@ import pytest
 from clew.engine.events import ToolCall
 from clew.permissions.access import ReachesOut
 from clew.tools.base import ToolError
-from clew.tools.glob import GlobTool
+from clew.tools.search.glob import GlobTool
 from support.mcp_servers.plain import tool
 
 PAIR = ["ToolSearch", "ToolCall"]

@@ -9,7 +9,7 @@ import pytest
 
 from clew.errors import ClewError
 from clew.system.environment import PROVIDER_KEYS, find_program
-from clew.tools.capture import Capture
+from clew.tools.shell.capture import Capture
 
 # It records its id, and then takes some persuading to end.
 STUBBORN = """bash -c 'trap "" TERM; echo $$ >pid; exec sleep 600'"""
@@ -201,7 +201,7 @@ def test_nothing_outlives_a_killed_clew(project, env, command):
 import asyncio, os, pathlib, time
 from clew.store.files import SessionFiles
 from clew.tools.base import CallContext
-from clew.tools.bash import BashInput, BashTool
+from clew.tools.shell.bash import BashInput, BashTool
 here, tool = pathlib.Path.cwd(), BashTool()
 context = CallContext(here, here, os.environ, 0, len, {{}}, SessionFiles(here / "session"), bool)
 asyncio.run(tool.run(BashInput({command!r}), context))

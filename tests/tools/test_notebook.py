@@ -8,8 +8,8 @@ import pytest
 from clew.engine.masking import Masker
 from clew.permissions.access import EditsPath
 from clew.store.files import SessionFiles
-from clew.tools.notebook import NotebookEditTool
-from clew.tools.notebook_text import render_notebook
+from clew.tools.notebooks.edit import NotebookEditTool
+from clew.tools.notebooks.text import render_notebook
 
 BASE64 = "iVBORw0KGgo+/" * 40
 SECRET = "tok_4f9ac2e7b1d86035aa71"

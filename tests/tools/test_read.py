@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from clew.tools.contents import digest_of
-from clew.tools.read import read_whole
+from clew.tools.files.contents import digest_of
+from clew.tools.files.read import read_whole
 
 
 @pytest.mark.parametrize("contents", [b"a\n\tb\n", b"a\n\tb", b"a\r\n\tb\r\n", b"\xef\xbb\xbfa\n\tb\n"])

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from clew.tools.shortlist import shortlist
+from clew.tools.search.shortlist import shortlist
 from support.server import call
 from support.sessions import write
 

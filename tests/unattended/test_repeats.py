@@ -11,7 +11,7 @@ from clew.agent.agent import Agent
 from clew.agent.options import Options
 from clew.cli.headless import run_headless
 from clew.cli.script import Script
-from clew.loop.schedule import Clock
+from clew.loop.unattended.schedule import Clock
 from support.server import call, error, say
 from support.sessions import handoff_in, logged, talking, use_window, write
 

@@ -36,7 +36,7 @@ def test_a_web_search_counts_towards_the_cap(server, project, env, monkeypatch):
 
         return search
 
-    monkeypatch.setattr("clew.loop.outfit.hosted_search", costly_search)
+    monkeypatch.setattr("clew.loop.resources.build.hosted_search", costly_search)
     server.script(use("WebSearch", query="news"))
 
     result = Agent(Options(project, env, permission_mode="bypassPermissions", max_budget_usd=1)).run("Look.")

@@ -26,7 +26,7 @@ def test_the_verdict_waits_for_a_subagents_report(server, judge, env, project):
             await agent.send("/goal the key is found")
             assert (judge.questions, agent.state.unattended.goal.rounds) == ([], 0)
             release.set()
-            await agent.stirred()
+            await agent.wait_for_work()
             await agent.go_on()
             return agent.state.unattended.settled
 
@@ -55,7 +55,7 @@ def test_a_new_subagent_before_every_answer_cannot_put_the_verdict_off(
         async with Agent(Options(project, env, interactive=interactive, max_turns=20)) as agent:
             await agent.send("/goal the key is found")
             while agent.state.unattended.goal and judge.steps[1:]:
-                await agent.stirred()
+                await agent.wait_for_work()
                 await agent.go_on()
             return agent.state.unattended.settled, agent.jobs
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from clew.loop.schedule import Clock
+from clew.loop.unattended.schedule import Clock
 from support.user import User
 
 

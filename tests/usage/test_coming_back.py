@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from clew.engine.state import Rewrite
-from clew.terminal.text import status_line
+from clew.terminal.text import announcement
 from support.server import error, say
 from support.sessions import handoff_in, prose, write
 
@@ -36,7 +36,7 @@ def test_an_idle_session_is_compacted_once_on_the_warm_cache(user, server):
     assert user.run(user.agent.go_on()).ending == "completed"
 
     (compaction,), (summary,) = compactions(user), server.summaries
-    assert status_line(compaction).startswith("Compacted while idle")
+    assert announcement(compaction).startswith("Compacted while idle")
     assert summary.usage.cache_read > 0.95 * compaction.before
     assert user.waits() is None
     server.script("Hello again.")
@@ -114,7 +114,7 @@ def test_a_hook_can_object(user, server, home):
 
     assert user.waits()
 
-    assert "not now" in status_line(user.heard[-1])
+    assert "not now" in announcement(user.heard[-1])
     assert (server.summaries, user.waits()) == ([], None)
 
 
@@ -126,7 +126,7 @@ def test_a_message_does_not_wait_for_the_summary(user, server, how):
     server.script("At once.")
 
     async def come_back():
-        await agent.stirred()
+        await agent.wait_for_work()
         idling = asyncio.create_task(agent.go_on())
         await asyncio.to_thread(server.wait_for, 4)
         if how == "send":

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from clew.engine.cache import misses
+from clew.engine.cost.cache import misses
+from clew.engine.cost.spending import Account, billed
 from clew.engine.events import ModelSet, Reply, Started, ToolCall, Usage
-from clew.engine.spending import Account, billed
 from clew.engine.state import Rewrite, State
 from clew.store import log as logs
 from support.server import call, say

@@ -10,7 +10,7 @@ import pytest
 from clew.permissions.access import ReachesOut
 from clew.providers.errors import UnavailableError
 from clew.tools.base import ToolError
-from clew.tools.web_fetch import WebFetchTool
+from clew.tools.web.fetch import WebFetchTool
 
 SECRET = "tok_4f9a*c2e7_b1d86035aa71"
 LONG = "".join(f"<p>Paragraph {number} of the manual.</p>" for number in range(1000))
@@ -69,11 +69,11 @@ def test_a_large_page_is_converted_in_parts_that_join_up(site, fetch, monkeypatc
     )
     page = f"<base href='/v2/'><body><main>{section * 5}</main></body>"
     whole = text_of(fetch(site.serve("/whole", page)))
-    monkeypatch.setattr("clew.tools.web_markdown._PART", 20)
+    monkeypatch.setattr("clew.tools.web.markdown._PART", 20)
     assert text_of(fetch(site.serve("/parts", page))) == whole
     assert whole.count(f"{site.url}/v2/x") == 5
 
-    monkeypatch.setattr("clew.tools.web_markdown._LONGEST_PART", 40)
+    monkeypatch.setattr("clew.tools.web.markdown._LONGEST_PART", 40)
     text = fetch(
         site.serve("/list", f"<ul>{'<li>item</li>' * 20}</ul><template>{'<p>unseen</p>' * 20}</template>")
     )

@@ -8,7 +8,7 @@ from clew.engine.events import Usage
 from clew.providers.choice import Choice
 from clew.providers.facts import claude_facts
 from clew.providers.search import hosted_search
-from clew.tools.web_search import WebSearchTool
+from clew.tools.web.search import WebSearchTool
 from clew.wire.search import Found
 from support.environment import DUMMY_KEY
 

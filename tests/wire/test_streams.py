@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from clew.engine.cache import misses
+from clew.engine.cost.cache import misses
 from clew.engine.events import Reasoning, Text, ToolCall, Usage
 from clew.engine.progress import TextDelta
 from clew.wire.chat import ChatWire

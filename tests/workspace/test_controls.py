@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from clew.engine.limits import Controls
+from clew.engine.size.limits import Controls
 from clew.errors import ClewError
 
 MODEL = "claude-opus-5-5"

@@ -2,7 +2,7 @@ import pytest
 
 from clew.errors import ClewError
 from clew.workspace.findings import Findings
-from clew.workspace.hook_settings import parse_hooks
+from clew.workspace.settings.hooks import parse_hooks
 from support.server import call
 
 PROJECT = ".claude/settings.json"

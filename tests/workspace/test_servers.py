@@ -5,7 +5,7 @@ import json
 import pytest
 
 from clew.errors import ClewError
-from clew.workspace.servers import add_server, remove_server, set_enabled
+from clew.workspace.servers.entry import add_server, remove_server, set_enabled
 
 PROJECT = ".claude/settings.json"
 

@@ -10,7 +10,7 @@ import pytest
 
 from clew.tools.base import ToolError
 from clew.tools.skill import SkillTool, invoke
-from clew.workspace.skill_file import SkillError
+from clew.workspace.skills.file import SkillError
 from clew.workspace.workspace import UnknownSkillError
 from support.sessions import is_running
 

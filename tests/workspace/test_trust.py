@@ -1,6 +1,6 @@
 import pytest
 
-from clew.engine.limits import Controls
+from clew.engine.size.limits import Controls
 
 PROJECT, LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 ALLOW = {"permissions": {"allow": ["Bash"]}}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from clew.loop.worktrees import check_out
+from clew.loop.worktrees.worktrees import check_out
 from clew.permissions.access import EditsPath, ReadsPath, RunsCommand
 from clew.permissions.modes import MODES
 from clew.permissions.policy import Policy

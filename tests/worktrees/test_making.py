@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from clew.loop.worktrees import check_out, remove_if_unchanged
+from clew.loop.worktrees.worktrees import check_out, remove_if_unchanged
 from clew.workspace.worktree import WorktreeError
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from clew.loop.worktrees import check_out, discard, remove_if_unchanged
+from clew.loop.worktrees.worktrees import check_out, discard, remove_if_unchanged
 
 
 @pytest.fixture

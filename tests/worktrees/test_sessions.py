@@ -2,7 +2,7 @@
 
 import pytest
 
-from clew.loop.worktrees import check_out, remove_if_unchanged
+from clew.loop.worktrees.worktrees import check_out, remove_if_unchanged
 from support.server import call
 from support.sessions import SKIP, handoff_in, talking, use_window, wait_until
 from support.terminal import Terminal

@@ -13,7 +13,7 @@ from clew.engine.quoting import one_line, subject
 from clew.store.files import SessionFiles
 from clew.terminal.draw.files import Mask, contents_of, shown_path, text_of
 from clew.terminal.text import inert
-from clew.tools.read import digest
+from clew.tools.files.contents import digest
 
 _TOOLS_OF_KIND: dict[str, tuple[str, ...]] = {
     "read": ("Read", "TaskOutput"),

@@ -23,7 +23,7 @@ from clew.engine.events import Ending, ModeSet, Reply
 from clew.engine.progress import Note, Progress
 from clew.engine.state import LogEvent
 from clew.errors import ClewError
-from clew.loop.buffers import objection_to_change
+from clew.loop.unsaved_changes import objection_to_change
 from clew.store import catalogue
 from clew.system.cancelling import cancel_once
 
@@ -226,7 +226,7 @@ class Conversation:
             if self._woken:
                 await asyncio.wait([self._woken])
             try:
-                await self.agent.stirred()
+                await self.agent.wait_for_work()
             except (ClewError, OSError) as error:
                 self.editor.say(escaped(str(error)))
                 return

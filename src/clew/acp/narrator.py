@@ -39,7 +39,7 @@ from clew.engine.tasks import TaskError
 from clew.store.files import SessionFiles
 from clew.store.log import events_from
 from clew.store.subagents import log_of
-from clew.terminal.text import status_line
+from clew.terminal.text import announcement
 
 _WHY_AWAKE = {"news": "Work in the background has news.", "loop": "A repeated prompt is due."}
 
@@ -122,7 +122,7 @@ class Narrator:
                     self._step(event)
                 case Rewrite(kind="compact") if self._editor.supports("session.compaction"):
                     self._compacted(event)
-                case Rewrite(kind="compact") if line := status_line(event):
+                case Rewrite(kind="compact") if line := announcement(event):
                     self._editor.say(escaped(line))
             await asyncio.sleep(0)  # the editor's other sessions go on meanwhile
         self._fail_open_calls()
@@ -231,5 +231,5 @@ class Narrator:
             )
 
     def _note(self, event: LogEvent | Progress, severity: str = "warning") -> None:
-        if line := status_line(event):
+        if line := announcement(event):
             self._editor.note(line, severity)

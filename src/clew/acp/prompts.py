@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.acp.incoming import Audio, Block, Embedded, Image, Link, Resource, Text
-from clew.loop.attachments import Attachment
+from clew.loop.input.attachments import Attachment
 
 _LINES = r"L?(\d{1,9})(?:[:-]L?(\d{1,9}))?"
 

@@ -13,24 +13,24 @@ from clew.agent import worktree
 from clew.agent.arguments import as_tool, checked, known_answer, one_at_a_time
 from clew.agent.consent import require_allowed
 from clew.agent.dispatch import Dispatch
-from clew.agent.opened import OpenSession, Run
+from clew.agent.open_session import OpenSession, Run
 from clew.agent.options import Options
 from clew.agent.result import Result
 from clew.commands.registry import Command
-from clew.engine.budgets import Budgets
 from clew.engine.events import JobBegun, Queued, Withdrawn
 from clew.engine.masking import Masker
 from clew.engine.progress import Progress
+from clew.engine.size.budgets import Budgets
 from clew.engine.state import LogEvent, State
 from clew.engine.tasks import Tasks
 from clew.errors import ClewError
-from clew.loop.connections import Connections
 from clew.loop.gate import Answer, Question
 from clew.loop.loop import Loop
 from clew.loop.menus import Menu, Picked
-from clew.loop.models import Models
-from clew.loop.purse import Purse
-from clew.loop.schedule import Clock
+from clew.loop.models.connections import Connections
+from clew.loop.models.costs import CostTracker
+from clew.loop.models.models import Models
+from clew.loop.unattended.schedule import Clock
 from clew.permissions.modes import parse_mode
 from clew.providers.model import Model
 from clew.session.journal import Listener
@@ -40,7 +40,7 @@ from clew.tools.base import Tool
 from clew.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from clew.loop.attachments import Attachment
+    from clew.loop.input.attachments import Attachment
 
 __all__ = ["Agent", "Result"]
 
@@ -77,7 +77,7 @@ class Agent:
             workspace=self.workspace,
             masker=masker,
             connections=Connections(
-                self.workspace, masker, self._announce, Purse(options.max_budget_usd), model
+                self.workspace, masker, self._announce, CostTracker(options.max_budget_usd), model
             ),
             listener=self._announce,
             ask=one_at_a_time(ask, asking, known_answer),
@@ -167,7 +167,7 @@ class Agent:
 
         return await self._exclusively(run)
 
-    async def stirred(self) -> None:
+    async def wait_for_work(self) -> None:
         """Between turns: returns when there is something for `go_on`. It may be cancelled at any time."""
         await self._dispatch.wait_for_work()
 
@@ -277,7 +277,7 @@ class Agent:
     @property
     def prompts(self) -> dict[str, str]:
         """The MCP servers' prompts that are known so far, each with its description."""
-        servers = self._open.equipment.toolbox.servers
+        servers = self._open.resources.toolbox.servers
         return {
             name: prompt.description or " ".join(prompt.arguments)
             for name, (_, prompt) in (servers.prompts() if servers else {}).items()
@@ -285,11 +285,11 @@ class Agent:
 
     @property
     def compacts(self) -> bool:
-        return self._open.equipment.controls.automatic
+        return self._open.resources.controls.automatic
 
     @property
     def budgets(self) -> Budgets:
-        return self.state.budgets(self.model.capacity, self._open.equipment.controls)
+        return self.state.budgets(self.model.capacity, self._open.resources.controls)
 
     @property
     def _open(self) -> OpenSession:

@@ -15,13 +15,13 @@ from clew.agent.survey import survey
 from clew.engine.masking import Masker
 from clew.errors import ClewError
 from clew.hooks.scripts import project_dir, with_users_scripts
-from clew.loop.connections import Connections
-from clew.loop.purse import Purse
+from clew.loop.models.connections import Connections
+from clew.loop.models.costs import CostTracker
 from clew.providers.connect import describe
 from clew.providers.routes import is_local
 from clew.system.environment import find_program
 from clew.tools.mcp.servers import Servers
-from clew.workspace.hook_settings import Hook
+from clew.workspace.settings.hooks import Hook
 from clew.workspace.workspace import Workspace
 
 _PROGRAMS = {
@@ -73,7 +73,7 @@ async def _model(options: Options, workspace: Workspace) -> Finding:
     model = describe(choice, workspace.env, workspace.clew_home)
     if is_local(model.name):
         return Finding("ok", "model", f"{model.name}, which was not loaded")
-    connections = Connections(workspace, Masker({}), lambda _: None, Purse())
+    connections = Connections(workspace, Masker({}), lambda _: None, CostTracker())
     try:
         await connections.to(choice)
     except ClewError as error:

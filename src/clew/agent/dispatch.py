@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from clew.agent.opened import OpenSession, Run
+from clew.agent.open_session import OpenSession, Run
 from clew.agent.result import Result
 from clew.commands.effects import Refill, Show, Switch, Work
 from clew.commands.registry import Command, command_named, parse_command, unknown_command
@@ -12,11 +12,11 @@ from clew.engine.events import Notice
 from clew.engine.quoting import from_clew
 from clew.engine.unattended import Repeat
 from clew.errors import ClewError
-from clew.loop import schedule
+from clew.loop.unattended import schedule
 from clew.workspace.workspace import UnknownSkillError
 
 if TYPE_CHECKING:
-    from clew.loop.attachments import Attachment
+    from clew.loop.input.attachments import Attachment
 
 _GO_ON = Notice("nudge", from_clew("The session was resumed. Go on with the work in progress."))
 _NOTHING_WAITS = 'This session has no work in progress. Give a prompt, as in: clew -p -c "now add a test".'
@@ -125,7 +125,7 @@ class Dispatch:
     @property
     def _initial_prompt(self) -> str:
         """That of `--agent`, for as long as it has yet to be sent."""
-        definition = self.open.equipment.role.definition
+        definition = self.open.resources.role.definition
         return definition.initial_prompt if definition and self._is_unprompted else ""
 
     async def _send_initial_prompt(self) -> Result:
@@ -156,7 +156,7 @@ class Dispatch:
         self._is_unprompted = False
 
     async def _repeat(self, repeat: Repeat) -> Result:
-        from clew.loop.repeating import RepeatRun
+        from clew.loop.unattended.repeat_run import RepeatRun
 
         run = RepeatRun(self.open.intake, repeat, self._run.clock)
         if told := run.if_expired():
@@ -176,7 +176,7 @@ class Dispatch:
         ended = await loop.turn(self._run.options.max_turns)
         if ended.ending != "completed":
             return Result(ended.ending, ended.detail)
-        form = loop.equipment.form
+        form = loop.resources.structured_output
         return Result("completed", form.text if form else loop.session.state.answer)
 
     async def _switch(self, switch: Switch) -> None:

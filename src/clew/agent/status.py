@@ -8,8 +8,8 @@ from typing import Any
 from clew.agent.agent import Agent
 from clew.engine.events import Reply, ToolResult, Usage
 from clew.engine.facts import FileChanged
-from clew.engine.limits import STANDARD_WINDOW
 from clew.engine.progress import FromSubagent, Progress
+from clew.engine.size.limits import STANDARD_WINDOW
 from clew.engine.state import LogEvent, State
 from clew.store.catalogue import name_of
 from clew.store.files import SessionFiles

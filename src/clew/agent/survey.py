@@ -7,20 +7,20 @@ from msgspec.structs import replace
 from clew.agent.consent import WITHHELD, starting_mode
 from clew.agent.options import Options, model_choice
 from clew.engine.masking import Masker
-from clew.loop.equipment import Equipment
-from clew.loop.outfit import main_role, outfit
-from clew.loop.overview import Overview, overview
+from clew.loop.context.overview import Overview, overview
+from clew.loop.resources.build import build_resources, main_role
+from clew.loop.resources.resources import Resources
 from clew.providers.connect import Description, describe
 from clew.store.catalogue import new_log
 from clew.workspace.workspace import Workspace
 
 
-def equipment_for(
+def resources_for(
     options: Options, workspace: Workspace, *, has_user: bool = False
-) -> tuple[Equipment, Description]:
+) -> tuple[Resources, Description]:
     choice = model_choice(options, workspace)
     model = describe(choice, workspace.env, workspace.clew_home)
-    equipment = outfit(
+    resources = build_resources(
         main_role(workspace),
         model,
         choice,
@@ -30,13 +30,13 @@ def equipment_for(
         report=lambda _: None,
         has_user=has_user,
     )
-    return equipment, model
+    return resources, model
 
 
 def survey(options: Options, workspace: Workspace) -> Overview:
-    equipment, model = equipment_for(options, workspace)
+    resources, model = resources_for(options, workspace)
     mode, about_mode = starting_mode(options, workspace, None)
-    found = overview(equipment.sources.first_state(mode), model.capacity, equipment)
+    found = overview(resources.sources.first_state(mode), model.capacity, resources)
     warnings = [about_mode, *found.warnings, *(f"{WITHHELD}: {line}" for line in workspace.withheld)]
     return replace(found, model=model.name, warnings=list(filter(None, warnings)))
 

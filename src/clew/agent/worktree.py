@@ -31,7 +31,7 @@ def enter(options: Options) -> Options:
     if name is None and not places.worktree:
         return options
 
-    from clew.loop import worktrees
+    from clew.loop.worktrees import worktrees
 
     if name is None:  # the user came here by themselves, so it is not this run's to remove
         worktrees.hold(places.root)
@@ -46,7 +46,7 @@ async def leave(workspace: Workspace, options: Options, choose: Choose | None) -
     if not (worktree := workspace.worktree):
         return None
 
-    from clew.loop import worktrees
+    from clew.loop.worktrees import worktrees
 
     try:
         if options.worktree is None:

@@ -20,9 +20,9 @@ from clew.engine.state import LogEvent, State
 from clew.engine.unattended import Goal
 from clew.errors import ClewError
 from clew.loop.failures import ending_for
-from clew.loop.schedule import Clock
+from clew.loop.unattended.schedule import Clock
 from clew.session.journal import Listener
-from clew.terminal.text import status_line
+from clew.terminal.text import announcement
 
 if TYPE_CHECKING:
     from clew.cli.stream.approvals import Approver
@@ -103,7 +103,7 @@ class Run:
 
     def listen(self, event: LogEvent | Progress) -> None:
         self._tally(event)
-        if line := status_line(event):
+        if line := announcement(event):
             remark(line)
         if self._messages:
             self._messages(event)
@@ -161,13 +161,13 @@ class Run:
         return result
 
     async def _next_run(self) -> Result:
-        self.agent.loop.models.connections.purse.require_funds(self.agent.model)  # before hours of waiting
-        await self.agent.stirred()
+        self.agent.loop.models.connections.costs.require_budget(self.agent.model)  # before hours of waiting
+        await self.agent.wait_for_work()
         return await self.agent.go_on()
 
     async def _retold(self, goal: Goal) -> Result:
         """A kill may have come between the verdict and the report, so the outcome can be asked for again."""
-        from clew.loop.goal import standing
+        from clew.loop.unattended.goal import standing
 
         self._tally.judged = goal
         if goal.verdict != "met":
@@ -196,7 +196,7 @@ class Run:
         if not (goal or has_run or state.ledger.changed or re.search(_MAY_CLAIM, state.answer)):
             return {}
         from clew.cli.report import final_report
-        from clew.loop.goal import up_to_date
+        from clew.loop.unattended.goal import up_to_date
 
         since = tally.first_event or (goal.id if goal else 0)
         report = final_report(self.agent.workspace, state, state.answer, goal, since)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from clew.engine.check.report import Claimed, report_on
+from clew.engine.handoff.surroundings import DRIFTED, Surroundings
 from clew.engine.state import State
-from clew.engine.surroundings import DRIFTED, Surroundings
 from clew.engine.unattended import Goal
-from clew.loop.evidence import evidence_of
-from clew.loop.repository import repository_state
+from clew.loop.context.repository import repository_state
+from clew.loop.unattended.evidence import evidence_of
 from clew.workspace.workspace import Workspace
 
 _SHOWN = 8  # lines of each kind, in text

@@ -6,7 +6,7 @@ import uuid
 from typing import Any
 
 from clew.agent.agent import Agent, Result
-from clew.engine.bill import Bill, Charge
+from clew.engine.cost.bill import Bill, Charge
 from clew.engine.events import Event, Reply, Spent, SummaryWritten, Usage
 from clew.engine.progress import CallDenied, FromSubagent, Progress
 from clew.engine.state import LogEvent
@@ -76,8 +76,10 @@ class Tally:
         by_model[main] |= {"contextWindow": capacity.window, "maxOutputTokens": capacity.max_output}
         before = self._api_seconds
         if self.first_event:  # or else the session may not have opened
-            self._api_seconds = agent.loop.models.connections.purse.seconds
-        is_structured = completed and self.steps and not result.from_command and agent.loop.equipment.form
+            self._api_seconds = agent.loop.models.connections.costs.seconds
+        is_structured = (
+            completed and self.steps and not result.from_command and agent.loop.resources.structured_output
+        )
         return {
             "type": "result",
             "subtype": _SUBTYPES.get(result.ending, "error_during_execution"),

@@ -1,10 +1,10 @@
 """/autocompact [auto|size]"""
 
 from clew.commands.picking import UNCHANGED, marked, pick
-from clew.engine.limits import STANDARD_WINDOW
+from clew.engine.size.limits import STANDARD_WINDOW
 from clew.loop.loop import Loop
 from clew.loop.menus import Option
-from clew.workspace.controls import parse_window
+from clew.workspace.settings.compaction import parse_window
 
 _OFFERED = {"auto": None, "100k": 100_000, "200k": 200_000, "500k": 500_000, "1M": 1_000_000}
 _KEY = "autoCompactWindow"

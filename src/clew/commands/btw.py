@@ -6,9 +6,9 @@ It only reads the view, so it may be asked while a turn is running.
 from msgspec.structs import replace
 
 from clew.engine.events import Message, Reply, Spent
+from clew.engine.handoff.summary_requests import on_warm_cache
 from clew.engine.reasoning import with_loop_quoted, without_reasoning
 from clew.engine.request import Request
-from clew.engine.summary_requests import on_warm_cache
 from clew.errors import ClewError
 from clew.loop.loop import Loop
 from clew.providers.errors import ReasoningRefusedError

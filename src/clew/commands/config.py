@@ -12,11 +12,12 @@ from clew.loop.loop import Loop
 from clew.loop.menus import Option
 from clew.permissions.modes import MODES
 from clew.providers.connect import Choice, describe
-from clew.providers.routes import endpoint_for, is_local, route_for
+from clew.providers.credentials import endpoint_for
+from clew.providers.routes import is_local, route_for
 from clew.system.notifications import CHANNELS
-from clew.workspace.controls import parse_window
-from clew.workspace.scopes import parse_switch
-from clew.workspace.settings_file import Values, value_at
+from clew.workspace.settings.compaction import parse_window
+from clew.workspace.settings.file import Values, value_at
+from clew.workspace.settings.scopes import parse_switch
 
 _SWITCH = ("true", "false")
 _UNSET = "unset"

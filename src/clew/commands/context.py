@@ -4,14 +4,14 @@ from collections import Counter
 
 from clew.commands.effects import Show
 from clew.errors import ClewError
+from clew.loop.context.overview import ALWAYS, IN_VIEW, Itemised, Overview, by_kind, overview
 from clew.loop.loop import Loop
-from clew.loop.overview import ALWAYS, IN_VIEW, Itemised, Overview, by_kind, overview
 
 
 async def context(loop: Loop, arguments: str) -> Show:
     if arguments not in ("", "all"):
         raise ClewError("/context gives the categories, and /context all each item.")
-    found = overview(loop.session.state, loop.session.capacity, loop.equipment)
+    found = overview(loop.session.state, loop.session.capacity, loop.resources)
     return Show(render(found, everything=bool(arguments)), Itemised(found) if arguments else found)
 
 

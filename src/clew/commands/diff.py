@@ -10,15 +10,15 @@ from pathlib import Path
 from clew.commands.effects import Show
 from clew.commands.views import Changes, FileDiff
 from clew.engine.events import UserMessage
+from clew.engine.handoff.surroundings import DRIFTED
 from clew.engine.masking import Masker
 from clew.engine.state import State
-from clew.engine.surroundings import DRIFTED
+from clew.loop.context.repository import repository_state
 from clew.loop.loop import Loop
-from clew.loop.repository import repository_state
 from clew.session import timeline
 from clew.system import git
 from clew.system.threads import Stop, in_thread
-from clew.tools.read import is_binary
+from clew.tools.files.contents import is_binary
 from clew.workspace.workspace import Workspace
 
 _MOST_FILES = 100

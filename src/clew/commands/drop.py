@@ -3,8 +3,8 @@
 import re
 
 from clew.commands.picking import UNCHANGED, pick
-from clew.engine.dropping import droppable, dropped
 from clew.engine.events import address
+from clew.engine.rewrites.dropping import droppable, dropped
 from clew.errors import ClewError
 from clew.loop.loop import Loop
 from clew.loop.menus import Option
@@ -34,5 +34,5 @@ async def drop(loop: Loop, arguments: str) -> str:
             f"{', '.join(unknown)}: not in view, so nothing was dropped. /drop lists the addresses."
         )
     after = dropped(state, [known[name] for name in chosen])
-    loop.ladder.rewrite("drop", f"{', '.join(chosen)} left the view; all else was kept", after.view, after)
+    loop.ladder.rewrite("drop", f"{', '.join(chosen)} left the view; all else was kept", after)
     return f"Dropped {', '.join(chosen)}. /recall brings any of them back."

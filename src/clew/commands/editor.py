@@ -9,7 +9,7 @@ from pathlib import Path
 
 from clew.errors import ClewError
 from clew.system.environment import child_environment
-from clew.tools.read import digest_of
+from clew.tools.files.contents import digest_of
 from clew.workspace.workspace import Workspace
 
 lend_terminal: ContextVar[Callable[[], AbstractAsyncContextManager[None]]] = ContextVar(

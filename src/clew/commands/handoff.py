@@ -3,7 +3,7 @@
 from clew.commands.editor import edit
 from clew.errors import ClewError
 from clew.loop.loop import Loop
-from clew.session.checkpoint import checkpoint_path, write_checkpoint
+from clew.session.handoff_page import handoff_path, write_handoff_page
 
 
 async def handoff(loop: Loop, arguments: str) -> str:
@@ -12,8 +12,8 @@ async def handoff(loop: Loop, arguments: str) -> str:
             "/handoff shows the handoff, and /handoff edit opens it. To add a note, use /pin TEXT."
         )
     journal = loop.session.journal
-    page = write_checkpoint(journal, loop.ladder.sources.surroundings(journal.state))
-    path = checkpoint_path(journal.files)
+    page = write_handoff_page(journal, loop.ladder.sources.surroundings(journal.state))
+    path = handoff_path(journal.files)
     if not arguments:
         return f"{page}\nTo change it, use /handoff edit, or edit {path}"
     if not await edit(path, loop.workspace):

@@ -10,7 +10,7 @@ from clew.loop.loop import Loop
 from clew.loop.menus import Option
 from clew.tools.mcp.link import Link
 from clew.tools.mcp.status import NO_SERVERS, describe
-from clew.workspace.servers import set_enabled
+from clew.workspace.servers.entry import set_enabled
 
 _FOR_ALL = ("enable", "disable", "reconnect")
 _LABELS = {

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from clew.commands.editor import edit
 from clew.commands.picking import pick
+from clew.engine.quoting import counted
 from clew.errors import ClewError
 from clew.loop.loop import Loop
 from clew.loop.menus import Option
 from clew.store.home import make_private
-from clew.tools.lines import counted
 from clew.workspace.workspace import Workspace
 
 _KINDS = ("instructions", "scoped", "memory", "topic")

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from clew.commands.picking import UNCHANGED, marked, pick
-from clew.engine.bill import dollars
+from clew.engine.cost.bill import dollars
 from clew.errors import ClewError
 from clew.loop.loop import Loop
 from clew.loop.menus import Option
-from clew.loop.models import Models
+from clew.loop.models.models import Models
 from clew.providers.choice import Choice
 from clew.providers.errors import ProviderError
 from clew.providers.facts import EFFORTS, claude_facts

@@ -6,8 +6,8 @@ from clew.errors import ClewError
 from clew.loop.loop import Loop
 from clew.permissions.prohibitions import enforcing
 from clew.permissions.rules import parse_rules
-from clew.workspace.findings import one_line
-from clew.workspace.settings import WrittenRule
+from clew.workspace.findings import printable_line
+from clew.workspace.settings.permissions import WrittenRule
 
 
 async def permissions(loop: Loop, arguments: str) -> str:
@@ -41,5 +41,5 @@ async def permissions(loop: Loop, arguments: str) -> str:
 
 
 def _under(heading: str, rows: Iterable[str]) -> list[str]:
-    indented = [f"  {one_line(row)}" for row in rows]
+    indented = [f"  {printable_line(row)}" for row in rows]
     return [f"{heading}:", *indented] if indented else []

@@ -5,8 +5,8 @@ from clew.commands.effects import Work
 from clew.engine.events import ModeSet
 from clew.engine.progress import Note
 from clew.errors import ClewError
-from clew.loop import planning
 from clew.loop.loop import Loop
+from clew.loop.tools import planning
 from clew.store.home import make_private
 
 
@@ -29,7 +29,7 @@ async def plan(loop: Loop, arguments: str) -> str | Work:
             if not text:
                 raise ClewError(f"There is no plan to approve: {path} is missing or empty.")
             sections = planning.approve(loop, text, "default" if is_on else journal.state.mode)
-            await loop.briefing.add_sections(dict.fromkeys(sections))
+            await loop.notices.add_sections(dict.fromkeys(sections))
             told = f"{text}\n\nApproved. The permission mode is {journal.state.mode}."
             if not loop.attended:
                 return told

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from clew.commands.effects import Effect
 from clew.errors import ClewError
 from clew.loop.loop import Loop
-from clew.workspace.skills import Skills
+from clew.workspace.skills.skills import Skills
 
 
 class Command(Struct, frozen=True):

@@ -10,10 +10,10 @@ from clew.commands.picking import UNCHANGED
 from clew.engine.events import Rewound, UserMessage, address
 from clew.engine.quoting import one_line
 from clew.errors import ClewError
-from clew.loop.buffers import objection_to_change
+from clew.loop.context.rewind import Restored, Rewind
 from clew.loop.loop import Loop
 from clew.loop.menus import Choose, Menu, Option
-from clew.loop.rewind import Restored, Rewind
+from clew.loop.unsaved_changes import objection_to_change
 from clew.session import timeline
 from clew.session.restore import Found
 from clew.session.timeline import Moment

@@ -7,7 +7,7 @@ from clew.engine.markers import masks_in
 from clew.errors import ClewError
 from clew.loop.loop import Loop
 from clew.loop.menus import Option
-from clew.workspace.settings_file import StatusLineSettings
+from clew.workspace.settings.file import StatusLineSettings
 
 _OFF = ("off", "clear", "remove", "delete")
 _HOW = "/statusline COMMAND runs it with the session as JSON on its input, and shows what it prints."

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from clew.engine.ledger_text import running_jobs
+from clew.engine.handoff.ledger_text import running_jobs
 from clew.errors import ClewError
 from clew.loop.loop import Loop
 from clew.tools.tasks import lines

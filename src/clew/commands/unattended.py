@@ -9,10 +9,10 @@ from clew.engine.progress import Note
 from clew.engine.quoting import one_line
 from clew.engine.unattended import GoalCleared, LoopEnded, LoopSet, Repeat
 from clew.errors import ClewError
-from clew.loop import repeating
-from clew.loop.goal import set_goal, standing, up_to_date
 from clew.loop.loop import Loop
-from clew.loop.repeating import LIFETIME, SHORTEST, UNITS, span
+from clew.loop.unattended import repeat_run
+from clew.loop.unattended.goal import set_goal, standing, up_to_date
+from clew.loop.unattended.repeat_run import LIFETIME, SHORTEST, UNITS, span
 
 _LONGEST_CONDITION = 4_000
 _MOST_LOOPS = 50
@@ -83,7 +83,7 @@ def _require_repeatable(loop: Loop, prompt: str) -> None:
     skills = loop.workspace.skills
     name, _ = parse_command(prompt, skills)
     if not prompt:
-        repeating.prompt_file(loop.workspace)
+        repeat_run.prompt_file(loop.workspace)
     elif command := command_named(name, skills):
         if command.name not in _REPEATABLE:
             listed = " ".join(f"/{one}" for one in _REPEATABLE)
@@ -108,7 +108,7 @@ def _pace(interval: int | None) -> str:
 
 def _listing(loops: tuple[Repeat, ...]) -> str:
     rows = [
-        f"{one.address}  {_pace(one.interval)}; {repeating.standing(one)}; {repeating.next_run(one)}: "
+        f"{one.address}  {_pace(one.interval)}; {repeat_run.standing(one)}; {repeat_run.next_run(one)}: "
         + one_line(one.prompt or "(loop.md)", 200)
         for one in loops
     ]
@@ -122,5 +122,5 @@ def _stop(loop: Loop, where: str | None) -> str:
         raise ClewError(f"{where} is not the address of a loop. /loop list shows them.")
     for one in chosen:
         loop.session.journal.record(LoopEnded(one.id, "stopped"))
-    told = [f"Loop {one.address} stopped after {repeating.standing(one)}." for one in chosen]
+    told = [f"Loop {one.address} stopped after {repeat_run.standing(one)}." for one in chosen]
     return "\n".join(told) or "There is no loop to stop."

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from clew.engine.rewinding import as_edited_since
+from clew.engine.rewrites.rewinding import as_edited_since
 from clew.engine.state import Rewrite, fold
 from clew.errors import ClewError
 from clew.loop.loop import Loop
@@ -20,7 +20,7 @@ async def uncompact(loop: Loop, arguments: str) -> str:
     words = replace(earlier.words, pins=now.words.pins)
     state = replace(now, view=earlier.view, words=words, summary=earlier.summary)
     state = as_edited_since(replace(state, compacted_at=earlier.compacted_at), now)
-    size, budgets = loop.ladder.rewritten(state.view, state).meter.size, session.budgets
+    size, budgets = loop.ladder.rewritten(state).meter.size, session.budgets
     if size > budgets.ceiling:
         raise ClewError(
             f"The earlier view no longer fits: with the later work it is {size:,} tokens, and the window is "
@@ -28,5 +28,5 @@ async def uncompact(loop: Loop, arguments: str) -> str:
         )
     # Otherwise the very next request would compact it again.
     state.reprieve = size + budgets.limit - budgets.trigger
-    loop.ladder.rewrite("uncompact", "the handoff left the view; later work was kept", state.view, state)
+    loop.ladder.rewrite("uncompact", "the handoff left the view; later work was kept", state)
     return "The earlier view is back."

@@ -8,13 +8,13 @@ from typing import Literal
 
 from clew.commands.effects import Show
 from clew.commands.views import SessionUsage, UsageReport
-from clew.engine.bill import Bill, Charge
-from clew.engine.spending import Account, Period, Share
+from clew.engine.cost.bill import Bill, Charge
+from clew.engine.cost.spending import Account, Period, Share
+from clew.engine.quoting import counted
 from clew.errors import ClewError
 from clew.loop.loop import Loop
 from clew.store.spending import logs_used_since, requests_of
 from clew.system.threads import Stop, in_thread
-from clew.tools.lines import counted
 from clew.workspace.workspace import Workspace
 
 Shown = Literal["day", "week"]

@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from clew.engine.bill import Bill
-from clew.engine.cache import Miss
-from clew.engine.spending import Period
+from clew.engine.cost.bill import Bill
+from clew.engine.cost.cache import Miss
+from clew.engine.cost.spending import Period
 
 
 class SessionUsage(Struct, frozen=True):

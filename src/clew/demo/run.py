@@ -8,7 +8,7 @@ from clew.agent.agent import Agent
 from clew.agent.options import Options
 from clew.demo import task
 from clew.demo.script import ScriptedModel
-from clew.engine.limits import STANDARD_WINDOW
+from clew.engine.size.limits import STANDARD_WINDOW
 from clew.errors import ClewError
 from clew.providers.connect import Choice, connect
 from clew.providers.model import Model

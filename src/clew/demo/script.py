@@ -4,8 +4,8 @@ from typing import Any
 
 from clew.demo.task import BUG, MONTHS, TEST_COMMAND
 from clew.engine.events import Reply, Text, ToolCall, Usage
-from clew.engine.limits import STANDARD_WINDOW, Capacity
 from clew.engine.request import Request
+from clew.engine.size.limits import STANDARD_WINDOW, Capacity
 from clew.providers.model import Report
 
 _SUMMARY = "Work on the task is under way. (This scripted summary holds no facts, on purpose.)"

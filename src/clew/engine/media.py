@@ -9,9 +9,9 @@ from typing import Literal, TypeVar
 from msgspec.structs import replace
 
 from clew.engine import markers
-from clew.engine.counting import Meter, weigh_media, weigh_messages
 from clew.engine.events import Illustrated, Media, Message, Reply
-from clew.engine.limits import Capacity, MediaLimit
+from clew.engine.size.counting import Meter, weigh_media, weigh_messages
+from clew.engine.size.limits import Capacity, MediaLimit
 
 Refusal = Literal["bytes", "count", "vision", "image"]
 """What a provider objected to: the body's size, the number of images, any image at all, or a certain one."""

@@ -85,3 +85,7 @@ def quote_piped(text: str) -> str:
 def from_clew(text: str) -> str:
     """Marks text in a user-role message as Clew's own."""
     return f"<notice>{escape(text)}</notice>"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

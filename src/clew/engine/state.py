@@ -12,9 +12,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from clew.engine.bill import Bill
-from clew.engine.budgets import Budgets
-from clew.engine.counting import Meter, weigh_messages
+from clew.engine.cost.bill import Bill
 from clew.engine.events import (
     Allowed,
     Assigned,
@@ -47,11 +45,13 @@ from clew.engine.events import (
     calls_in,
 )
 from clew.engine.facts import FileSeen
-from clew.engine.ledger import Ledger
-from clew.engine.limits import Capacity, Controls, MediaLimit
-from clew.engine.summary import Summary
+from clew.engine.handoff.ledger import Ledger
+from clew.engine.handoff.summary import Summary
+from clew.engine.handoff.words import Said, Words, question_in
+from clew.engine.size.budgets import Budgets
+from clew.engine.size.counting import Meter, weigh_messages
+from clew.engine.size.limits import Capacity, Controls, MediaLimit
 from clew.engine.unattended import Unattended, UnattendedEvent
-from clew.engine.words import Said, Words, question_in
 
 PREAMBLE_KINDS = (
     "environment",

@@ -8,10 +8,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from clew.engine.bill import Charge
+from clew.engine.cost.bill import Charge
 from clew.engine.events import Event, Section, Usage, address
+from clew.engine.handoff.words import Said
 from clew.engine.quoting import from_clew
-from clew.engine.words import Said
 
 _KEPT_MARKS = 20
 _GOAL = (

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from clew.engine.quoting import one_line
 from clew.hooks.handlers import MOST_OUTPUT_MB, Answer
 from clew.hooks.outcome import AFTER_A_CALL, NOTHING, Outcome
-from clew.workspace.settings import Verdict
+from clew.workspace.settings.permissions import Verdict
 
 _BLOCKING = 2
 _TAKE_PLAIN_TEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")

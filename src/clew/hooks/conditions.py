@@ -8,8 +8,8 @@ from clew.permissions.access import Access, EditsPath, Harmless, ReachesOut, Rea
 from clew.permissions.policy import Policy
 from clew.permissions.rules import Rule, parse_rules
 from clew.tools.base import CallContext, ToolError
-from clew.workspace.hook_settings import Hook
-from clew.workspace.settings import PermissionSettings, WrittenRule
+from clew.workspace.settings.hooks import Hook
+from clew.workspace.settings.permissions import PermissionSettings, WrittenRule
 from clew.workspace.workspace import Workspace
 
 
@@ -28,7 +28,7 @@ class Conditions:
             return False
         access = _access(call, context)
         if isinstance(access, RunsCommand) and rule.specifier and not rule.parameter:
-            from clew.permissions.command_patterns import objection
+            from clew.permissions.bash.patterns import objection
             from clew.shell.runs import flatten, runs
 
             # A rule also objects to a line whose programs cannot be known, so the hook sees that too.
@@ -59,7 +59,7 @@ def _access(call: ToolCall, context: CallContext) -> Access:
         case "Write" | "Edit" | "NotebookEdit":
             return EditsPath(context.locate(field(PATH_FIELDS[call.name])))
         case "WebFetch":
-            from clew.tools.web_address import host_of, web_address
+            from clew.tools.web.address import host_of, web_address
 
             with suppress(ToolError):
                 return ReachesOut(host_of(web_address(field("url"))))

@@ -15,7 +15,7 @@ from clew.store.files import SessionFiles
 from clew.system.environment import child_environment, find_program
 from clew.system.processes import Processes
 from clew.system.threads import Stop, in_thread
-from clew.workspace.hook_settings import Hook
+from clew.workspace.settings.hooks import Hook
 
 _TIME_LIMIT = 30  # seconds; a version manager's set-up takes a few
 _MOST_BYTES = 1 << 20  # more than a process can inherit on macOS

@@ -15,13 +15,13 @@ from msgspec import Struct
 
 from clew.engine.quoting import one_line
 from clew.errors import ClewError
-from clew.providers.client import open_client
-from clew.providers.endpoint import Endpoint, is_web_address
+from clew.providers.transport.client import open_client
+from clew.providers.transport.endpoint import Endpoint, is_web_address
 from clew.system.environment import find_program
 from clew.system.processes import Processes
 from clew.system.threads import Stop
-from clew.workspace.hook_settings import Hook
 from clew.workspace.host import HostProgram
+from clew.workspace.settings.hooks import Hook
 
 MOST_OUTPUT_MB = 2  # of each stream: many times what a model can be shown
 _MOST_OUTPUT = MOST_OUTPUT_MB << 20

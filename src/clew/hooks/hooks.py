@@ -17,8 +17,8 @@ from clew.hooks.outcome import AFTER_A_CALL, NOTHING, Outcome
 from clew.session.journal import Journal
 from clew.session.output import Output
 from clew.tools.base import CallContext
-from clew.workspace.hook_settings import Hook
 from clew.workspace.plans import plan_file, read_plan
+from clew.workspace.settings.hooks import Hook
 from clew.workspace.workspace import Workspace
 
 if TYPE_CHECKING:

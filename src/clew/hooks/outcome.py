@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from clew.workspace.settings import Verdict
+from clew.workspace.settings.permissions import Verdict
 
 AFTER_A_CALL = ("PostToolUse", "PostToolUseFailure")
 

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from clew.engine.facts import FileChanged, FileSeen
 from clew.session.output import Output
 from clew.tools.base import CallContext
-from clew.tools.contents import digest, small_text_file
-from clew.tools.lines import split_lines
+from clew.tools.files.contents import digest, small_text_file
+from clew.tools.files.lines import split_lines
 
 _LARGEST = 4 << 20  # bytes; both versions are held as lists of lines
 _MOST_COMPARED = 5_000  # lines from the first change to the last: difflib's time grows with their square

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 
 from clew.engine.events import ToolCall
 from clew.engine.facts import CommandRan, FileChanged, FileSeen
+from clew.engine.quoting import counted
 from clew.hooks.outcome import Outcome
 from clew.hooks.payload import Spooled
 from clew.hooks.reformatting import Written, structured_patch
 from clew.session.output import Output
 from clew.system.threads import in_thread
 from clew.tools.base import CallContext
-from clew.tools.lines import counted, numbered, split_lines
+from clew.tools.files.lines import numbered, split_lines
 
 _WRITERS = ("Write", "Edit", "NotebookEdit")
 _WORTH_CUTTING = 1_000  # bytes; nobody replaces less than this to save room

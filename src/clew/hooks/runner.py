@@ -29,7 +29,7 @@ from clew.system.environment import child_environment
 from clew.system.processes import Processes
 from clew.system.threads import in_thread
 from clew.tools.base import CallContext
-from clew.workspace.hook_settings import Hook
+from clew.workspace.settings.hooks import Hook
 from clew.workspace.workspace import Workspace
 
 # Seconds. All four are Claude Code's documented values.

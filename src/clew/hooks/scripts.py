@@ -9,7 +9,7 @@ from string import Template
 
 from msgspec.structs import replace
 
-from clew.workspace.hook_settings import Hook
+from clew.workspace.settings.hooks import Hook
 from clew.workspace.workspace import Workspace
 
 _SHELL_WORD = r"""(?:"[^"\\]*"|'[^']*'|\\.|[^\s;&|()<>"'\\])+"""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
 
-from clew.engine.counting import PATCH, patches
 from clew.engine.events import Media
+from clew.engine.size.counting import PATCH, patches
 from clew.store.files import SessionFiles
 from clew.wire.history import Json
 

@@ -14,11 +14,11 @@ from threading import Lock
 from typing import Any, Self
 
 from clew.engine.events import FORMAT, Started
-from clew.engine.limits import Capacity, Controls, MediaLimit
 from clew.engine.media import over_budget
-from clew.engine.policy import worth_compacting
 from clew.engine.progress import Progress, SummaryFailed
 from clew.engine.request import Request
+from clew.engine.rewrites.policy import worth_compacting
+from clew.engine.size.limits import Capacity, Controls, MediaLimit
 from clew.engine.state import LogEvent, Rewrite, RewriteKind
 from clew.errors import ClewError
 from clew.library.arguments import check_settings, folder_of, preamble_of, usage_of

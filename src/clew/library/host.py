@@ -8,10 +8,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from clew.engine.events import Preamble, Reply, Section, Text, address
+from clew.engine.handoff.surroundings import Surroundings
 from clew.engine.quoting import one_line
 from clew.engine.request import Request
 from clew.engine.state import State
-from clew.engine.surroundings import Surroundings
 from clew.library.blocking import Call
 from clew.library.intake import SYSTEM
 from clew.library.mirror import Mirror

@@ -7,7 +7,7 @@ from clew.engine.events import Media, Notice, Reply, ToolCall, ToolResult, TurnE
 from clew.engine.facts import CommandRan
 from clew.engine.media import described
 from clew.engine.quoting import from_clew, one_line
-from clew.engine.texts import RECALL
+from clew.engine.search.texts import RECALL
 from clew.library import attachments
 from clew.library.fitted import Change
 from clew.session.output import Output

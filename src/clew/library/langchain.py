@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from clew.engine.texts import RECALL
+from clew.engine.search.texts import RECALL
 from clew.library.codec import Codec
 from clew.library.context import Context
 from clew.library.conversations import Conversations

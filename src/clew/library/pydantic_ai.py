@@ -15,7 +15,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import ModelRequestContext
 from pydantic_core import to_json
 
-from clew.engine.texts import RECALL
+from clew.engine.search.texts import RECALL
 from clew.library.codec import Codec
 from clew.library.context import Context
 from clew.library.conversations import Conversations

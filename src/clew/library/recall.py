@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from clew.engine.quoting import from_clew
-from clew.engine.texts import RECALL
+from clew.engine.search.texts import RECALL
 from clew.wire.given import InputError
 
 DESCRIPTION = (

@@ -16,9 +16,9 @@ from clew.engine.facts import CommandRan
 from clew.engine.progress import Printing
 from clew.errors import ClewError
 from clew.hooks.hooks import Outcome
-from clew.loop.buffers import objection_to_change
+from clew.loop.context.repository import note_prior_deletions
 from clew.loop.gate import Answer, Refusal
-from clew.loop.repository import note_prior_deletions
+from clew.loop.unsaved_changes import objection_to_change
 from clew.permissions.access import Access, EditsPath, ReadsPath, RunsCommand
 from clew.providers.variables import whole_number
 from clew.session.output import Output
@@ -186,7 +186,7 @@ class Batch:
             result, hooked = await self._hooks.post_tool_use(step.call, context, output, seconds)
             self.hooked.append(hooked)
             if isinstance(step.access, EditsPath):  # only now, as a hook may have formatted the file
-                result = await self._loop.equipment.diagnostics.added_to(result, context)
+                result = await self._loop.resources.diagnostics.added_to(result, context)
         return result
 
     def _record(self, call: ToolCall, output: Output, share: int) -> None:
@@ -197,7 +197,7 @@ class Batch:
 
 
 def call_context(loop: "Loop", budget: int = 0) -> CallContext:
-    session, role, workspace, policy = loop.session, loop.equipment.role, loop.workspace, loop.gate.policy
+    session, role, workspace, policy = loop.session, loop.resources.role, loop.workspace, loop.gate.policy
     state = session.state
     return CallContext(
         cwd=Path(state.ledger.cwd or workspace.cwd),

@@ -2,7 +2,7 @@
 
 from clew.engine.events import Ending
 from clew.errors import ClewError
-from clew.loop.purse import BudgetError
+from clew.loop.models.costs import BudgetError
 from clew.providers.errors import ContextOverflowError
 from clew.session.errors import ContextLimitError, ThrashError
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from clew.engine.events import Allowed, ToolCall
 from clew.engine.progress import CallDenied
 from clew.hooks.hooks import Hooks, Outcome
-from clew.loop.equipment import Equipment
+from clew.loop.resources.resources import Resources
 from clew.permissions.access import Access, Harmless, ReachesOut, ReadsPath, RunsCommand
 from clew.permissions.modes import Mode, parse_mode
 from clew.permissions.policy import Decision, Policy
@@ -49,8 +49,8 @@ class Refusal(Struct, frozen=True):
 
 
 class Gate:
-    def __init__(self, equipment: Equipment, journal: Journal, hooks: Hooks, ask: Ask | None) -> None:
-        self._equipment, self._role = equipment, equipment.role
+    def __init__(self, resources: Resources, journal: Journal, hooks: Hooks, ask: Ask | None) -> None:
+        self._resources, self._role = resources, resources.role
         self._journal = journal
         self._hooks = hooks
         self._ask = ask
@@ -60,7 +60,7 @@ class Gate:
 
     @property
     def policy(self) -> Policy:
-        return self._equipment.policy(self._journal.state, self.denied_this_turn)
+        return self._resources.policy(self._journal.state, self.denied_this_turn)
 
     def only_reads(self, call: ToolCall, access: Access) -> bool:
         """Whether it changes nothing that a call running beside it could notice."""
@@ -107,7 +107,7 @@ class Gate:
         if not self._ask or self._mode == "dontAsk":
             return self._denied(call, f"it needs approval ({decision.reason}), and there is no one to ask")
         await self._hooks.notification("permission_prompt", f"Clew needs your approval to use {call.name}")
-        directory = Path(self._journal.state.ledger.cwd or self._equipment.workspace.cwd)
+        directory = Path(self._journal.state.ledger.cwd or self._resources.workspace.cwd)
         answer = await self._ask(Question(call, decision.reason, decision.rules, decision.lasting, directory))
         if answer.choice == "denied":
             return self._denied(call, answer.message.strip().rstrip(".") or "no reason was given")
@@ -116,14 +116,14 @@ class Gate:
         for rule in decision.rules if answer.choice != "once" else ():
             self._journal.record(Allowed(rule))
             if answer.choice == "always" and rule in decision.lasting:
-                self._equipment.workspace.always_allow(rule)
+                self._resources.workspace.always_allow(rule)
         return call if answer.input is None else replace(call, input=answer.input)
 
     def _outside_role(self, call: ToolCall, access: Access) -> str | None:
         if self._role.read_only and not self._changes_nothing(call, access):
             who = "subagent" if self._role.depth else "agent"
             return f"this {who} may only read, and the call might change something"
-        return self._equipment.objection(call, access)
+        return self._resources.objection(call, access)
 
     def _changes_nothing(self, call: ToolCall, access: Access) -> bool:
         if isinstance(access, RunsCommand):  # unlike one that runs beside others, it may `cd`
@@ -135,7 +135,7 @@ class Gate:
 
         Such a run does not start, but a skill, a server or another hook can allow a call later.
         """
-        if self._ask or not (self._equipment.workspace.withholds_guard or self._role.withholds_guard):
+        if self._ask or not (self._resources.workspace.withholds_guard or self._role.withholds_guard):
             return False
         return not (isinstance(access, Harmless) or self.only_reads(call, access))
 

@@ -10,15 +10,15 @@ from msgspec.structs import replace
 from clew.engine.events import ModelSet, Preamble, TurnEnded
 from clew.errors import ClewError
 from clew.hooks.hooks import Hooks
-from clew.loop.asides import SideQuestions
-from clew.loop.background import Background
-from clew.loop.briefing import Briefing
-from clew.loop.equipment import Equipment
+from clew.loop.context.compaction_host import CompactionHost
 from clew.loop.failures import ending_for, failure_kind
 from clew.loop.gate import Ask, Gate
-from clew.loop.host import CompactionHost
+from clew.loop.input.background import Background
+from clew.loop.input.notices import Notices
 from clew.loop.menus import Choose
-from clew.loop.models import Models
+from clew.loop.models.models import Models
+from clew.loop.models.side_questions import SideQuestions
+from clew.loop.resources.resources import Resources
 from clew.loop.turn import Turn
 from clew.providers.errors import ProviderError
 from clew.providers.model import Model
@@ -27,7 +27,7 @@ from clew.session.session import Session
 from clew.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
-    from clew.loop.subagents.crew import Subagents
+    from clew.loop.subagents.manager import Subagents
 
 _SERVER_DELAY = 0.05  # seconds: by then the first request is out, and loading MCP cannot hold it up
 
@@ -37,7 +37,7 @@ class Loop:
         self,
         session: Session,
         models: Models,
-        equipment: Equipment,
+        resources: Resources,
         *,
         ask: Ask | None,
         choose: Choose | None,
@@ -45,21 +45,21 @@ class Loop:
     ) -> None:
         """`attended`: a front end stays after the turn, so results that come later can wake the agent."""
         journal = session.journal
-        self.session, self.models, self.equipment = session, models, equipment
+        self.session, self.models, self.resources = session, models, resources
         self.ask, self.choose, self.attended = ask, choose, attended
-        self.workspace, self.jobs = equipment.workspace, session.jobs
-        self.toolbox: Toolbox = equipment.toolbox
+        self.workspace, self.jobs = resources.workspace, session.jobs
+        self.toolbox: Toolbox = resources.toolbox
         self.side_questions = SideQuestions(models, journal)
         self.hooks: Hooks = Hooks(self.workspace, journal, self.side_questions.ask)
-        equipment.role.attach(self.hooks)
-        self.gate: Gate = Gate(equipment, journal, self.hooks, ask)
-        self.briefing: Briefing = Briefing(session, equipment, self.hooks)
+        resources.role.attach(self.hooks)
+        self.gate: Gate = Gate(resources, journal, self.hooks, ask)
+        self.notices: Notices = Notices(session, resources, self.hooks)
         self.background = Background(session, attended=attended)
         self.ladder = Ladder(
-            session, equipment.sources, CompactionHost(models, journal, self.hooks, self.briefing)
+            session, resources.sources, CompactionHost(models, journal, self.hooks, self.notices)
         )
         self._fitted: ModelSet | None = None
-        parent = equipment.role.parent
+        parent = resources.role.parent
         self.lineage: tuple[Loop, ...] = (self, *parent.lineage) if parent else (self,)
         """This loop, its parent, and so on up to the main conversation."""
         self.first_mode = session.state.mode
@@ -76,32 +76,32 @@ class Loop:
 
     @cached_property
     def subagents(self) -> "Subagents":
-        from clew.loop.subagents.crew import Subagents
+        from clew.loop.subagents.manager import Subagents
 
         return Subagents(self)
 
     async def fit(self) -> Preamble:
         """Adapts the tools and the view to the model now wanted. Returns the preamble, read afresh."""
-        session, equipment = self.session, self.equipment
+        session, resources = self.session, self.resources
         choice, before = await self.models.settle(session.state.mode), session.state.model
         if choice != self._fitted:
             self._fitted = choice
-            equipment.refit(self.model.capacity, small=self.model.small)
-            session.refit(self.model.capacity, equipment.controls)
+            resources.refit(self.model.capacity, small=self.model.small)
+            session.refit(self.model.capacity, resources.controls)
         # A learnt window that leaves no room is worth asking the server about again.
         mislearnt = session.state.real_window and not session.budgets.workable
         if not before or mislearnt or replace(before, id=0, at=0.0) != choice:
             session.journal.record(choice)
         await self.toolbox.prepare()
-        preamble = equipment.sources.preamble(session.state)
+        preamble = resources.sources.preamble(session.state)
         self.ladder.prepare(preamble, model_changed=before is not None and before.model != choice.model)
         return preamble
 
     def reload_controls(self) -> None:
         """Takes in the settings on compaction, for the current model."""
         capacity = self.model.capacity
-        self.equipment.controls = self.workspace.controls(capacity.model)
-        self.session.refit(capacity, self.equipment.controls)
+        self.resources.controls = self.workspace.controls(capacity.model)
+        self.session.refit(capacity, self.resources.controls)
 
     async def fit_if_model_changed(self) -> None:
         if await self.models.settle(self.session.state.mode) != self._fitted:

@@ -11,8 +11,8 @@ from clew.engine.progress import Note
 from clew.engine.quoting import subject
 from clew.engine.request import Request
 from clew.loop.calls import Batch
-from clew.loop.inbox import add_message, deliver_queued, why_blocked
-from clew.loop.repeats import END_TURN_AT, MOST_IDLE_STEPS, POINT_OUT_AT, RepeatedCalls
+from clew.loop.input.user_messages import add_message, deliver_queued, why_blocked
+from clew.loop.repeated_calls import END_TURN_AT, MOST_IDLE_STEPS, POINT_OUT_AT, RepeatedCalls
 from clew.providers.errors import (
     ContextOverflowError,
     MediaRefusedError,
@@ -38,15 +38,15 @@ class Turn:
     """A method that returns `TurnEnded | None` returns None for "take another step"."""
 
     def __init__(self, loop: "Loop") -> None:
-        self._loop, self._session, self._tell = loop, loop.session, loop.briefing.tell
+        self._loop, self._session, self._tell = loop, loop.session, loop.notices.tell
         self._repeats = RepeatedCalls(count_successes=loop.model.small)
         self._unfinished = self._sent_back = 0
-        if form := loop.equipment.form:
-            form.begin_turn()
+        if structured_output := loop.resources.structured_output:
+            structured_output.begin_turn()
 
     async def run(self, max_steps: int | None) -> TurnEnded:
         limit = f"--max-turns {max_steps}"
-        if not max_steps and (definition := self._loop.equipment.role.definition):
+        if not max_steps and (definition := self._loop.resources.role.definition):
             max_steps, limit = definition.max_turns, f"the agent's maxTurns of {definition.max_turns}"
         for _ in range(max_steps) if max_steps else count():
             if ended := await self._step():
@@ -96,7 +96,7 @@ class Turn:
         loop = self._loop
         while True:
             await loop.fit_if_model_changed()
-            loop.briefing.before_request()
+            loop.notices.before_request()
             loop.background.deliver()
             await deliver_queued(loop)
             request = await loop.ladder.next_request()
@@ -106,12 +106,12 @@ class Turn:
     async def _run_calls(self, reply: Reply) -> TurnEnded | None:
         loop = self._loop
         loop.ladder.look_ahead()
-        loop.briefing.before_calls()
+        loop.notices.before_calls()
         batch = Batch(loop)
         await batch.run(reply.calls)
-        await loop.briefing.add_sections(batch.sections)
+        await loop.notices.add_sections(batch.sections)
         closing = await loop.hooks.post_tool_batch(batch.results)
-        loop.briefing.from_hooks(*batch.hooked, closing)
+        loop.notices.from_hooks(*batch.hooked, closing)
         for reason in (closing.block, *(outcome.stop for outcome in (*batch.hooked, closing))):
             if reason is not None:
                 return TurnEnded("interrupted", f"A hook stopped the turn. {reason}".strip())
@@ -120,7 +120,7 @@ class Turn:
         if batch.declined and (ended := await self._after_decline(batch.declined.message)):
             return ended
         facts = (fact for _, result in batch.results for fact in result.facts)
-        loop.briefing.between_steps(force=any(isinstance(fact, FileChanged) for fact in facts))
+        loop.notices.between_steps(force=any(isinstance(fact, FileChanged) for fact in facts))
         if reply.stop == "length":
             self._tell(_CUT_OFF)
         return self._if_repeating(batch)
@@ -133,7 +133,7 @@ class Turn:
         if blocked := why_blocked(hooked):
             return TurnEnded("interrupted", blocked)
         await add_message(self._loop, instead)
-        self._loop.briefing.from_hooks(hooked)
+        self._loop.notices.from_hooks(hooked)
         return None
 
     def _if_repeating(self, batch: Batch) -> TurnEnded | None:
@@ -161,16 +161,16 @@ class Turn:
 
     async def _take_answer(self, reply: Reply) -> TurnEnded | None:
         """Ends the turn, unless the user, a job, the schema, a hook or the goal sends the model back."""
-        loop, form = self._loop, self._loop.equipment.form
+        loop, structured_output = self._loop, self._loop.resources.structured_output
         if await deliver_queued(loop) or await loop.background.keeps_turn_open(reply):
             self._unfinished = 0
             return None
-        if form and not form.is_filled_by(reply):
-            return form.ask_again()
+        if structured_output and not structured_output.is_filled_by(reply):
+            return structured_output.ask_again()
         if await self._is_sent_back_by_hook():
             return None
         if self._session.state.unattended.goal:
-            from clew.loop.goal import review
+            from clew.loop.unattended.goal import review
 
             return await review(loop)
         return TurnEnded("completed")
@@ -185,6 +185,6 @@ class Turn:
             self._session.journal.listener(Note(overruled))
             return False
         self._sent_back += 1
-        self._loop.briefing.from_hooks(outcome)
+        self._loop.notices.from_hooks(outcome)
         self._tell("You are not finished: deal with what the hook says.")
         return True

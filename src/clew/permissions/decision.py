@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from clew.workspace.settings import Verdict
+from clew.workspace.settings.permissions import Verdict
 
 
 class Decision(Struct, frozen=True):

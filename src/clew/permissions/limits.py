@@ -10,7 +10,7 @@ from clew.engine.events import ToolCall
 from clew.permissions.access import Access, EditsPath, Harmless, ReadsPath
 from clew.permissions.policy import Policy
 from clew.permissions.rules import FAMILIES
-from clew.workspace.settings import WrittenRule
+from clew.workspace.settings.permissions import WrittenRule
 from clew.workspace.workspace import Workspace
 
 

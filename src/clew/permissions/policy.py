@@ -11,7 +11,7 @@ from clew.permissions.files import Files
 from clew.permissions.modes import Mode
 from clew.permissions.path_patterns import PathPattern
 from clew.permissions.rules import Rule, parse_rules
-from clew.workspace.settings import PermissionSettings, WrittenRule
+from clew.workspace.settings.permissions import PermissionSettings, WrittenRule
 
 __all__ = ["Decision", "Policy"]
 
@@ -174,7 +174,7 @@ class Policy:
         self, tool: str, access: RunsCommand, by_name: Decision | None, mode: Mode, grants: _Grants
     ) -> Decision:
         # The shell analysis is kept out of the start-up.
-        from clew.permissions.commands import CommandLine
+        from clew.permissions.bash.line import CommandLine
         from clew.shell.runs import LONGEST_LINE, TooIntricateError
 
         if not _is_text(access.command):

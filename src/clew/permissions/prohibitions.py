@@ -7,7 +7,7 @@ from pathlib import Path
 from clew.engine.events import Forbidden
 from clew.permissions.rules import RuleError, parse_rules
 from clew.system.environment import find_program
-from clew.workspace.settings import WrittenRule
+from clew.workspace.settings.permissions import WrittenRule
 
 _EXAMPLES = "Give a rule or the start of a command, such as Bash(git push *), Edit(tests/**) or git push."
 

@@ -12,7 +12,7 @@ from clew.errors import ClewError
 from clew.permissions import domains
 from clew.permissions.decision import Decision
 from clew.permissions.gitignore import compiled
-from clew.workspace.settings import Verdict, WrittenRule
+from clew.workspace.settings.permissions import Verdict, WrittenRule
 
 # The rule that covers each file tool besides its own.
 FAMILIES = {"Grep": "Read", "Glob": "Read", "Write": "Edit", "MultiEdit": "Edit", "NotebookEdit": "Edit"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from clew.engine.limits import STANDARD_WINDOW, Capacity, MediaLimit
+from clew.engine.size.limits import STANDARD_WINDOW, Capacity, MediaLimit
 from clew.providers.errors import ProviderError
 from clew.providers.facts import MILLION, Facts
 from clew.providers.learnt import LearntWindow

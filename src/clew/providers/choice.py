@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from clew.engine.limits import Capacity
+from clew.engine.size.limits import Capacity
 
 
 class Choice(Struct, frozen=True):

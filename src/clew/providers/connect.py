@@ -6,22 +6,14 @@ from pathlib import Path
 from clew.engine.progress import Note
 from clew.providers.capacity import Sizing
 from clew.providers.choice import Choice, Description
-from clew.providers.client import open_client
+from clew.providers.credentials import endpoint_for
 from clew.providers.errors import ProviderError
 from clew.providers.facts import Facts, claude_facts, openai_generation
-from clew.providers.http import HttpModel
 from clew.providers.model import Model, Report
 from clew.providers.options import caveats, wire_for
-from clew.providers.routes import (
-    GEMINI,
-    OPENAI,
-    OPENROUTER,
-    Route,
-    chosen_name,
-    endpoint_for,
-    is_local,
-    route_for,
-)
+from clew.providers.routes import GEMINI, OPENAI, OPENROUTER, Route, chosen_name, is_local, route_for
+from clew.providers.transport.client import open_client
+from clew.providers.transport.http import HttpModel
 
 __all__ = ["Choice", "Description", "connect", "describe", "facts_of"]
 

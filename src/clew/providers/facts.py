@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from clew.engine.limits import STANDARD_WINDOW
+from clew.engine.size.limits import STANDARD_WINDOW
 from clew.providers.price import Price, Rates, Step
 
 MILLION = 1_000_000

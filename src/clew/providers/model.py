@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Protocol
 
 from clew.engine.events import Reply, Usage
-from clew.engine.limits import Capacity
 from clew.engine.progress import Progress
 from clew.engine.request import Request
+from clew.engine.size.limits import Capacity
 
 Report = Callable[[Progress], None]
 

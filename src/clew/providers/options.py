@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from clew.engine.limits import STANDARD_WINDOW, Capacity
+from clew.engine.size.limits import STANDARD_WINDOW, Capacity
 from clew.providers.capacity import WINDOW_VARIABLE, takes_stated_window
 from clew.providers.choice import Choice
+from clew.providers.credentials import custom_headers, endpoint_for
 from clew.providers.errors import ProviderError
 from clew.providers.facts import EFFORTS, Facts, openai_generation
-from clew.providers.routes import ANTHROPIC, OPENAI, Route, custom_headers, endpoint_for, is_local, route_for
+from clew.providers.routes import ANTHROPIC, OPENAI, Route, is_local, route_for
 from clew.providers.servers import HOSTED, OPENROUTER, UNKNOWN, Served, Server
 from clew.providers.variables import is_on, listed, text
 from clew.wire.chat import ChatWire

@@ -1,4 +1,4 @@
-"""From a model's name to its vendor, its address and its key. A key goes on its own vendor's route only."""
+"""From a model's name to its vendor, its wire format and its address."""
 
 import re
 from collections.abc import Mapping
@@ -9,10 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.providers.choice import Choice
-from clew.providers.endpoint import Endpoint, is_web_address
-from clew.providers.errors import NoProviderError, ProviderError
+from clew.providers.errors import ProviderError
 from clew.providers.facts import openai_generation
-from clew.providers.key_helper import KeyHelper
+from clew.providers.transport.endpoint import is_web_address
 from clew.providers.variables import is_on, text
 
 Api = Literal["messages", "chat", "responses", "ollama"]
@@ -49,7 +48,6 @@ COMPATIBLE = Vendor("")
 _OPENAI_APIS: dict[str, Api] = {"openai-chat/": "chat", "openai-responses/": "responses"}
 _PREFIXES = {vendor.prefix: vendor for vendor in (ANTHROPIC, OPENAI, OPENROUTER, GEMINI, OLLAMA)}
 _PREFIXES |= dict.fromkeys(_OPENAI_APIS, OPENAI)
-_OPENAI_ACCOUNT = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
 _FAMILIES = {
     "opus": "claude-opus-5-5",
     "sonnet": "claude-sonnet-5-5",
@@ -143,7 +141,12 @@ def route_for(choice: Choice, env: Mapping[str, str]) -> Route:
         raise ProviderError(f"{typed!r} names no model. Give --model an id, as in openai/gpt-6.2-sol.")
 
     route = Route(vendor, prefix, model, wants_million, *_address(vendor, choice, env))
-    if vendor is ANTHROPIC and route.is_vendors_own and not model.startswith("claude-") and not _cloud(env):
+    if (
+        vendor is ANTHROPIC
+        and route.is_vendors_own
+        and not model.startswith("claude-")
+        and not selected_cloud(env)
+    ):
         raise ProviderError(
             f"Unknown model {model!r}. Use opus, sonnet, haiku, fable, a claude-… id, openai/…, "
             "openrouter/…, gemini/…, ollama/… or local, or add --base-url for a server of your own."
@@ -151,67 +154,11 @@ def route_for(choice: Choice, env: Mapping[str, str]) -> Route:
     return route
 
 
-def endpoint_for(route: Route, env: Mapping[str, str], choice: Choice) -> Endpoint:
-    if route.vendor is ANTHROPIC and (cloud := _cloud(env)):
-        raise ProviderError(
-            f"{cloud} selects a cloud that Clew cannot use, so nothing was sent. "
-            "Unset it to use another endpoint, or choose another vendor's model with --model."
-        )
-    variable = _key_variable(route.vendor, env)
-    headers = _key_header(variable, env)
-    helper = None
-    if route.vendor is ANTHROPIC and not headers and choice.key_helper:
-        helper = KeyHelper(choice.key_helper, choice.cwd, env, choice.on_key)
-    elif variable and not headers and route.is_vendors_own:
-        raise NoProviderError(
-            f"No key for {route.name}. Set {variable}, or run a model on this computer with --model local, "
-            "or try `clew demo`, which needs neither."
-        )
-    if helper:
-        key_advice = "Check the key that apiKeyHelper prints."
-    elif variable:
-        key_advice = f"Check {variable}." if headers else f"Set {variable}."
-    else:
-        key_advice = (
-            f"To send a key, set OPENAI_API_KEY and use --model openai/{route.model} with --base-url."
-        )
-    if route.url_source:
-        url_advice = f"Check {route.url_source}, and that the server is running."
-    else:
-        url_advice = "Start it with `ollama serve`." if route.vendor is OLLAMA else "Check the network."
-    if route.vendor is OPENAI:
-        headers |= {header: _token(name, env) for name, header in _OPENAI_ACCOUNT.items() if text(env, name)}
-    headers |= custom_headers(route.vendor, env)
-    endpoint = Endpoint(_with_version(route), headers, url_advice, key_advice, helper)
-    if route.vendor is OLLAMA:
-        return replace(
-            endpoint, model_advice=f"Fetch it with `ollama pull {route.model}`, or choose another."
-        )
-    if route.api == "responses" and not route.is_vendors_own:
-        return replace(endpoint, path_advice=f"If it has no Responses API, use openai-chat/{route.model}.")
-    return endpoint
-
-
-def key_source(choice: Choice, env: Mapping[str, str]) -> str | None:
-    """The variable or the setting that the chosen model's key comes from."""
-    if is_local(chosen_name(choice, env)):
-        return None
-    vendor = route_for(choice, env).vendor
-    if text(env, variable := _key_variable(vendor, env)):
-        return variable
-    return "apiKeyHelper" if vendor is ANTHROPIC and choice.key_helper else None
-
-
-def _key_variable(vendor: Vendor, env: Mapping[str, str]) -> str:
-    token = "ANTHROPIC_AUTH_TOKEN"
-    return token if vendor is ANTHROPIC and text(env, token) else vendor.key_variable
-
-
 def _without_million(name: str) -> tuple[str, bool]:
     return (name[: -len(_MILLION)], True) if name.lower().endswith(_MILLION) else (name, False)
 
 
-def _cloud(env: Mapping[str, str]) -> str | None:
+def selected_cloud(env: Mapping[str, str]) -> str | None:
     return next((name for name in _CLOUDS if is_on(env, name)), None)
 
 
@@ -236,38 +183,3 @@ def _ollama_url(typed: str) -> str:
     address = re.sub(r"^(0\.0\.0\.0|\[::\]|)(?=:\d+$|$)", "127.0.0.1", address)
     port = "" if scheme or re.search(r":\d+$", address) else ":11434"
     return f"{scheme or 'http'}://{address}{port}{slash}{path}"
-
-
-def _with_version(route: Route) -> str:
-    parts = urlsplit(route.url)
-    path = parts.path.rstrip("/")
-    if route.vendor is OLLAMA:
-        return parts._replace(path=path.removesuffix("/v1")).geturl()
-    # The Messages API is always under /v1. OpenAI's SDK takes any path as it is, such as Open WebUI's /api.
-    versioned = path.endswith("/v1") if route.vendor is ANTHROPIC else path
-    return parts._replace(path=path if versioned else f"{path}/v1").geturl()
-
-
-def _token(variable: str, env: Mapping[str, str]) -> str:
-    key = text(env, variable)
-    if not (key.isascii() and key.isprintable()):
-        raise ProviderError(f"{variable} holds a character that no key has. Copy the key again.")
-    return key
-
-
-def _key_header(variable: str, env: Mapping[str, str]) -> dict[str, str]:
-    if not (key := _token(variable, env)):
-        return {}
-    return {"x-api-key": key} if variable == ANTHROPIC.key_variable else {"authorization": f"Bearer {key}"}
-
-
-def custom_headers(vendor: Vendor, env: Mapping[str, str]) -> dict[str, str]:
-    headers = {}
-    for number, line in enumerate(text(env, vendor.headers_variable).splitlines(), 1):
-        if found := re.fullmatch(r"([A-Za-z0-9_.-]+)\s*:\s*([ -~]*)", line.strip()):
-            headers[found[1].lower()] = found[2]
-        elif line.strip():
-            raise ProviderError(
-                f"Line {number} of {vendor.headers_variable} must have the form `Name: Value`."
-            )
-    return headers

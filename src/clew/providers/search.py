@@ -9,12 +9,13 @@ from clew.engine.events import Preamble, Usage
 from clew.engine.request import Request
 from clew.providers.choice import Choice
 from clew.providers.connect import describe
+from clew.providers.credentials import endpoint_for
 from clew.providers.errors import ProviderError, UnavailableError
 from clew.providers.facts import Facts, claude_facts
-from clew.providers.http import HttpModel
 from clew.providers.options import wire_for
-from clew.providers.routes import ANTHROPIC, chosen_name, endpoint_for, is_local, route_for
+from clew.providers.routes import ANTHROPIC, chosen_name, is_local, route_for
 from clew.providers.servers import Served
+from clew.providers.transport.http import HttpModel
 
 if TYPE_CHECKING:
     from clew.wire.search import Found, Query

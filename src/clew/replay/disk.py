@@ -3,12 +3,12 @@
 import re
 from itertools import islice
 
-from clew.engine.compaction import WORKING_FILES
 from clew.engine.events import Notice, Preamble, Section, ToolCall, ToolResult
 from clew.engine.facts import FileChanged, FileSeen
+from clew.engine.handoff.surroundings import CANDIDATE_FILES, RESTORED_BYTES, Surroundings, WorkingFile
+from clew.engine.rewrites.compaction import WORKING_FILES
 from clew.engine.state import IN_USE_KINDS, State
-from clew.engine.surroundings import CANDIDATE_FILES, RESTORED_BYTES, Surroundings, WorkingFile
-from clew.tools.lines import numbered
+from clew.tools.files.lines import numbered
 
 _NUMBERED = re.compile(r"(?m)^ *\d+(?:\t|→)(.*)$")
 

@@ -1,7 +1,7 @@
 """The measure of loss: when a call names something that came up earlier, was it still in view?
 
 An identifier is a file's name, or a camelCase or snake_case word of six or more characters.
-The engine has a notion of its own, in `engine/names.py`. A change there must not move this yardstick.
+The engine has a notion of its own, in `engine/handoff/names.py`. A change there must not move this yardstick.
 """
 
 import re

@@ -5,11 +5,11 @@ from operator import is_
 
 from msgspec.json import encode
 
-from clew.engine.cache import HOUR
-from clew.engine.counting import weigh_media
+from clew.engine.cost.cache import HOUR
 from clew.engine.events import Illustrated, Message, Preamble, Reply, Usage
 from clew.engine.quoting import as_text
 from clew.engine.request import Request
+from clew.engine.size.counting import weigh_media
 
 _FRAMING = 4  # tokens around a message
 SUMMARY_TOKENS = 5_000

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from clew.engine.bill import Charge
+from clew.engine.cost.bill import Charge
 from clew.engine.events import (
     FORMAT,
     Block,

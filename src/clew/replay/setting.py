@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from clew.engine.limits import Capacity, Controls, trigger_for
+from clew.engine.size.limits import Capacity, Controls, trigger_for
 from clew.errors import ClewError
 from clew.providers.choice import Choice
 from clew.providers.facts import CLAUDE, claude_facts

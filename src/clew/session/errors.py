@@ -1,6 +1,6 @@
 """The ways in which a session cannot go on. Each leaves it whole, and says what would help."""
 
-from clew.engine.policy import itemise
+from clew.engine.rewrites.policy import itemise
 from clew.engine.state import State
 from clew.errors import ClewError
 

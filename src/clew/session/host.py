@@ -3,9 +3,9 @@
 from typing import Literal, Protocol
 
 from clew.engine.events import Preamble, Reply
+from clew.engine.handoff.surroundings import Surroundings
 from clew.engine.request import Request
 from clew.engine.state import State
-from clew.engine.surroundings import Surroundings
 
 
 class SummariserError(Exception):

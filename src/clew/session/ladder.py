@@ -9,31 +9,30 @@ The summary is begun shortly before the trigger, and work goes on meanwhile for 
 decides and builds each view. This file only puts its steps in order, waits, and records the outcome.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from clew.engine import policy
-from clew.engine.compaction import compact
-from clew.engine.counting import Meter
-from clew.engine.events import Message, Preamble, Reply
+from clew.engine.events import Preamble, Reply
+from clew.engine.handoff.summary_requests import uncovered
 from clew.engine.media import Refusal, limit_shown_by, media_in, over_budget, repaired, shed
 from clew.engine.progress import Note
 from clew.engine.reasoning import fit_for_rewrite, with_loop_quoted, without_reasoning
 from clew.engine.request import Request
+from clew.engine.rewrites import policy
+from clew.engine.rewrites.compaction import compact
+from clew.engine.rewrites.thrash import ThrashWatch
+from clew.engine.size.counting import Meter
 from clew.engine.state import Rewrite, RewriteKind, State
-from clew.engine.summary_requests import uncovered
-from clew.engine.thrash import ThrashWatch
-from clew.session.checkpoint import apply_edit, write_checkpoint
 from clew.session.errors import CompactionBlockedError, ContextLimitError, ThrashError
+from clew.session.handoff_page import apply_edit, write_handoff_page
 from clew.session.host import Host, Sources, Trigger
 from clew.session.session import Session
 from clew.session.writer import SummaryWriter
 
 if TYPE_CHECKING:
-    from clew.engine.partial import Part
+    from clew.engine.rewrites.partial import Part
 
 _REFERENCES = "and are now references that Recall can open; all else was kept"
 
@@ -76,7 +75,7 @@ class Ladder:
             view = without_reasoning(fit_for_rewrite(state.view, server_drops=False))
             # The next tokenizer may be dearer than the one that the count was calibrated on.
             meter = replace(state.meter, scale=max(state.meter.scale, Meter().scale))
-            self.rewrite("refresh", "the model changed", state=replace(state, view=view, meter=meter))
+            self.rewrite("refresh", "the model changed", replace(state, view=view, meter=meter))
         elif self._journal.has_gaps:
             self.rewrite("refresh", "the log has gaps")
         elif (preamble.system, preamble.tools) != (state.preamble.system, state.preamble.tools):
@@ -163,12 +162,12 @@ class Ladder:
         state, capacity = self._state, self.session.capacity
         if over_budget(state.view, capacity):
             fewer = replace(state, view=shed(state.view, capacity))
-            self.rewrite("clear", f"older images left the view, {_REFERENCES}", state=fewer)
+            self.rewrite("clear", f"older images left the view, {_REFERENCES}", fewer)
 
     def _cut_request_if_too_long(self) -> None:
         state, budgets = self._state, self.session.budgets
         if state.meter.size > budgets.ceiling and (cut := policy.with_request_cut(state, budgets)):
-            self.rewrite("refresh", "your message was shortened to fit, and Recall has all of it", state=cut)
+            self.rewrite("refresh", "your message was shortened to fit, and Recall has all of it", cut)
 
     def _why_full(self) -> ContextLimitError:
         controls, window = self.session.controls, self.session.budgets.window
@@ -225,8 +224,8 @@ class Ladder:
         if not (edited := apply_edit(self.session, self.sources.surroundings)):
             return False
         if edited.summary != self._state.summary:
-            self.rewrite("edit", "your changes to the summary are in view", state=edited)
-        write_checkpoint(self._journal, self.sources.surroundings(self._state))
+            self.rewrite("edit", "your changes to the summary are in view", edited)
+        write_handoff_page(self._journal, self.sources.surroundings(self._state))
         return True
 
     async def _compact_if_asked(self) -> None:
@@ -252,7 +251,7 @@ class Ladder:
             )
             if may_grow or policy.history_size(after) < policy.history_size(state):
                 self.record("compact", after, detail, idle=idle)
-                write_checkpoint(self._journal, around)
+                write_handoff_page(self._journal, around)
                 await self._host.compacted(trigger)
                 return True
         return False
@@ -274,7 +273,7 @@ class Ladder:
         if view == self._state.view and not self._server_drops:
             return False
         plain = replace(self._state, view=view, reasoning_refused=True)
-        self.rewrite("refresh", "the provider refused earlier reasoning", state=plain)
+        self.rewrite("refresh", "the provider refused earlier reasoning", plain)
         return True
 
     def refused_media(self, refusal: Refusal) -> bool:
@@ -284,25 +283,18 @@ class Ladder:
             return False
         limit = limit_shown_by(refusal, view, capacity)
         fewer = replace(self._state, view=repaired(refusal, view, capacity), media_limit=limit)
-        self.rewrite("clear", f"the provider refused some images, {_REFERENCES}", state=fewer)
+        self.rewrite("clear", f"the provider refused some images, {_REFERENCES}", fewer)
         return True
 
     # Every rewrite goes through these.
 
-    def rewrite(
-        self,
-        kind: RewriteKind,
-        detail: str,
-        view: Sequence[Message] | None = None,
-        state: State | None = None,
-    ) -> None:
+    def rewrite(self, kind: RewriteKind, detail: str, state: State | None = None) -> None:
         """A rewrite to that state, by default the present one, once it has been made fit to send."""
-        state = state or self._state
-        self.record(kind, self.rewritten(state.view if view is None else view, state), detail)
+        self.record(kind, self.rewritten(state or self._state), detail)
 
-    def rewritten(self, view: Sequence[Message], state: State) -> State:
+    def rewritten(self, state: State) -> State:
         """That state counted afresh, with the preamble reloaded and no reasoning that would be refused."""
-        view = fit_for_rewrite(view, server_drops=self._server_drops)
+        view = fit_for_rewrite(state.view, server_drops=self._server_drops)
         return state.showing(self.sources.preamble(state), view)
 
     def record(self, kind: RewriteKind, state: State, detail: str = "", *, idle: bool = False) -> None:

@@ -5,13 +5,13 @@ from itertools import islice
 from pathlib import Path
 
 from clew.engine.events import address
-from clew.engine.matching import Passage, line_around, shown
-from clew.engine.names import without_lists
-from clew.engine.naming import mentioned_in
-from clew.engine.query import Term
+from clew.engine.handoff.names import without_lists
 from clew.engine.quoting import one_line
+from clew.engine.search.matching import Passage, line_around, shown
+from clew.engine.search.mentions import mentioned_in
+from clew.engine.search.query import Term
+from clew.engine.search.texts import RECALL, text_of
 from clew.engine.state import State
-from clew.engine.texts import RECALL, text_of
 from clew.store.scan import Source, sources
 
 # Each megabyte takes 3 to 5 ms.

@@ -19,14 +19,14 @@ from typing import BinaryIO, Protocol
 
 from msgspec import Struct
 
-from clew.engine.bounding import BYTES_PER_TOKEN, leading_part
-from clew.engine.counting import Count
 from clew.engine.events import Media, Notice, ToolResult, UserMessage, address
+from clew.engine.handoff.words import ALL_WORDS
 from clew.engine.media import described
 from clew.engine.quoting import one_line
+from clew.engine.search.texts import text_of
+from clew.engine.size.bounding import BYTES_PER_TOKEN, leading_part
+from clew.engine.size.counting import Count
 from clew.engine.state import LogEvent, State
-from clew.engine.texts import text_of
-from clew.engine.words import ALL_WORDS
 from clew.errors import ClewError
 from clew.store.files import SessionFiles
 from clew.store.log import events_from

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from clew.engine.counting import Count
 from clew.engine.events import Notice, Pinned, Reply, SummaryWritten, ToolResult, UserMessage
-from clew.engine.matching import Matches
-from clew.engine.query import Query
 from clew.engine.quoting import one_line, subject
-from clew.engine.ranking import Hit, Ranking
+from clew.engine.search.matching import Matches
+from clew.engine.search.query import Query
+from clew.engine.search.ranking import Hit, Ranking
+from clew.engine.search.texts import RECALL
+from clew.engine.size.counting import Count
 from clew.engine.state import State
-from clew.engine.texts import RECALL
 from clew.store.scan import Source, sources
 from clew.store.subagents import descendants, lineage, log_of
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from clew.engine import markers
-from clew.engine.bounding import clip, excerpt
-from clew.engine.budgets import Budgets
 from clew.engine.events import Block, Notice, Reply, ToolCall, ToolResult, UserMessage, address
-from clew.engine.limits import Capacity, Controls
 from clew.engine.masking import must_be_quoted
 from clew.engine.media import described, fitting
 from clew.engine.progress import Note
 from clew.engine.quoting import from_clew, quote_piped
 from clew.engine.reasoning import fit_for_rewrite
+from clew.engine.size.bounding import clip, excerpt
+from clew.engine.size.budgets import Budgets
+from clew.engine.size.limits import Capacity, Controls
 from clew.engine.state import Rewrite, State
 from clew.session.jobs import Jobs
 from clew.session.journal import Journal

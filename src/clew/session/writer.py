@@ -10,12 +10,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from clew.engine import summary_requests as requests
 from clew.engine.events import Overflowed, SummaryWritten
-from clew.engine.policy import SHRINK
+from clew.engine.handoff import summary_requests as requests
+from clew.engine.handoff.summary import fault_in
 from clew.engine.progress import Summarising, SummaryFailed
 from clew.engine.request import Request
-from clew.engine.summary import fault_in
+from clew.engine.rewrites.policy import SHRINK
 from clew.session.host import Host, SummariserError, SummaryRefusedError, SummaryTooLargeError
 from clew.session.session import Session
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from clew.engine.events import Notice, Pinned, Reply, SummaryWritten, ToolCall, ToolResult, UserMessage
-from clew.engine.matching import Passage
-from clew.engine.texts import searched_text
+from clew.engine.search.matching import Passage
+from clew.engine.search.texts import searched_text
 from clew.store.files import SessionFiles
 
 Searched = UserMessage | Reply | ToolResult | Notice | Pinned | SummaryWritten

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from clew.engine.spending import EVENTS, Billed, Owner, billed
+from clew.engine.cost.spending import EVENTS, Billed, Owner, billed
 from clew.store.catalogue import latest_first
 from clew.store.log import events_since
 from clew.store.subagents import logs_of_subagents, own_card

@@ -150,7 +150,10 @@ class Conversation:
     async def _is_stirred(self) -> bool:
         """Waits until the user sends something (False) or the agent has work of its own (True)."""
         self._sent.clear()
-        sent, stirred = asyncio.create_task(self._sent.wait()), asyncio.create_task(self.agent.stirred())
+        sent, stirred = (
+            asyncio.create_task(self._sent.wait()),
+            asyncio.create_task(self.agent.wait_for_work()),
+        )
         try:
             await asyncio.wait([sent, stirred], return_when=asyncio.FIRST_COMPLETED)
             if not self._sent.is_set() and (error := stirred.exception()):

@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from clew.agent.agent import Agent
+from clew.engine.quoting import counted
 from clew.terminal.cells import cut, padded, width_of
 from clew.terminal.transcript import Transcript
-from clew.tools.lines import counted
 
 _MODES = {
     "acceptEdits": ("accept edits", "green"),

@@ -19,7 +19,7 @@ from clew.system.environment import child_environment, find_program
 from clew.system.processes import Processes
 from clew.system.threads import Stop, in_thread
 from clew.terminal.text import inert
-from clew.workspace.settings_file import StatusLineSettings
+from clew.workspace.settings.file import StatusLineSettings
 
 _DEBOUNCE = 0.3  # seconds, as in Claude Code
 _TIME_LIMIT = 30

@@ -50,13 +50,13 @@ def verb_of(rewrite: Rewrite) -> str:
     return _REWRITES[rewrite.kind] + (" while idle" if rewrite.idle else "")
 
 
-def status_line(event: LogEvent | Progress) -> str | None:
+def announcement(event: LogEvent | Progress) -> str | None:
     """What the user must be told even when they are shown nothing else."""
     match event:
         case Note():
             return event.text
         case FromSubagent(event=Note() | CallDenied() as inner):
-            return f"{event.kind} {event.agent}: {status_line(inner)}"
+            return f"{event.kind} {event.agent}: {announcement(inner)}"
         case Retrying():
             return f"Retrying in {event.delay:.1f} s: {event.cause}"
         case CallDenied():

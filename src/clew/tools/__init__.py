@@ -1,1 +1,1 @@
-"""What the model can do, a file per tool family."""
+"""What the model can do: a file or a package for each family of tools."""

@@ -3,12 +3,12 @@
 from typing import Any
 
 from clew.tools.base import Tool
-from clew.tools.bash import BashTool
-from clew.tools.edit import EditTool
-from clew.tools.glob import GlobTool
-from clew.tools.grep import GrepTool
-from clew.tools.read import ReadTool
-from clew.tools.write import WriteTool
+from clew.tools.files.edit import EditTool
+from clew.tools.files.read import ReadTool
+from clew.tools.files.write import WriteTool
+from clew.tools.search.glob import GlobTool
+from clew.tools.search.grep import GrepTool
+from clew.tools.shell.bash import BashTool
 
 
 def file_and_shell_tools() -> list[Tool[Any]]:

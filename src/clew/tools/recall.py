@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from clew.engine.events import ToolSpec
 from clew.engine.media import described
-from clew.engine.texts import RECALL
+from clew.engine.search.texts import RECALL
 from clew.permissions.access import Access, Harmless
 from clew.session.journal import Journal
 from clew.session.output import Output

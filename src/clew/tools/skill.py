@@ -19,8 +19,8 @@ from clew.system.environment import child_environment, find_program
 from clew.system.processes import Processes
 from clew.system.threads import Stop, in_thread
 from clew.tools.base import CallContext, Tool, ToolError
-from clew.tools.bash import default_seconds
-from clew.workspace.skill_file import Grants, Skill, SkillError
+from clew.tools.shell.bash import default_seconds
+from clew.workspace.skills.file import Grants, Skill, SkillError
 from clew.workspace.workspace import Workspace
 
 _KEPT_BYTES = 16_000  # of each command: about 4,000 tokens, so that a long diff cannot crowd out the skill

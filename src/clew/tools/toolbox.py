@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from clew.engine.counting import weigh_tool
 from clew.engine.events import Section, ToolCall, ToolSpec
 from clew.engine.quoting import escape, from_clew, one_line
+from clew.engine.size.counting import weigh_tool
 from clew.errors import ClewError
 from clew.providers.model import Report
 from clew.tools.base import Tool, ToolError
 from clew.tools.deferred import ranked, schema_section, schema_text
 from clew.tools.tool_search import TOOL_CALL, Found, ToolSearchTool, selection, unwrap
-from clew.workspace.servers import Server
+from clew.workspace.servers.entry import Server
 from clew.workspace.workspace import Workspace
 
 if TYPE_CHECKING:

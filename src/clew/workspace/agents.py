@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from clew.workspace import fields
 from clew.workspace.findings import Findings
 from clew.workspace.flags import Flags
-from clew.workspace.hook_settings import GuardError, Hook
 from clew.workspace.markdown import Entry, Frontmatter
 from clew.workspace.places import Places
 from clew.workspace.reader import Document, Found, Reader
-from clew.workspace.scopes import Scopes
-from clew.workspace.settings_file import SettingsError, read_flag
-from clew.workspace.trust import Consent, about_hook
+from clew.workspace.settings.file import SettingsError, read_flag
+from clew.workspace.settings.hooks import GuardError, Hook
+from clew.workspace.settings.scopes import Scopes
+from clew.workspace.settings.trust import Consent, about_hook
 
 _KEYS = frozenset(
     {

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from clew.workspace.findings import Findings
-from clew.workspace.hook_settings import GuardError, Hook, parse_hooks
 from clew.workspace.reader import Document
-from clew.workspace.scopes import parse_switch
+from clew.workspace.settings.hooks import GuardError, Hook, parse_hooks
+from clew.workspace.settings.scopes import parse_switch
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 

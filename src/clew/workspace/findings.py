@@ -42,7 +42,7 @@ class Findings:
         for secret in sorted(self._secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_MASKED:
                 text = text.replace(secret, HIDDEN)
-        if (line := one_line(text)) not in lines:
+        if (line := printable_line(text)) not in lines:
             lines.append(line)
 
 
@@ -63,6 +63,6 @@ def _without(text: str, secrets: list[str]) -> str:
     return text
 
 
-def one_line(text: str) -> str:
+def printable_line(text: str) -> str:
     """Line breaks and terminal controls are spelled out, so they can neither forge nor hide a line."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

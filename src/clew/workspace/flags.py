@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.errors import ClewError
-from clew.workspace.findings import one_line
+from clew.workspace.findings import printable_line
 from clew.workspace.host import HostProgram
 
 Source = Literal["user", "project", "local"]
@@ -74,7 +74,7 @@ def split_rules(typed: Iterable[str], source: object) -> Iterator[str]:
         for rule in split_outside(text, ", \t\r\n", "()"):
             if rule.startswith("("):  # taken as two rules, `Bash (ls)` would allow every command
                 fix = "Remove the space before the parenthesis."
-                raise ClewError(one_line(f"{source}: {rule} names no tool. {fix}"))
+                raise ClewError(printable_line(f"{source}: {rule} names no tool. {fix}"))
             yield rule
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from clew.workspace.hook_settings import Hook
+    from clew.workspace.settings.hooks import Hook
 
 
 class HostProgram(Protocol):

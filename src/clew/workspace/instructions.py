@@ -12,13 +12,13 @@ from msgspec import Struct
 
 from clew.engine.events import Section
 from clew.engine.quoting import escape
-from clew.workspace.findings import one_line
+from clew.workspace.findings import printable_line
 from clew.workspace.flags import SOURCES
 from clew.workspace.globs import covers, folders_between, matches
 from clew.workspace.markdown import mentions, without_comments
 from clew.workspace.places import Places
 from clew.workspace.reader import Document, Found, Reader
-from clew.workspace.scopes import Scopes
+from clew.workspace.settings.scopes import Scopes
 
 FILE_NAMES = ("CLAUDE.md", "AGENTS.md", "CLAUDE.local.md")
 _MOST_HOPS = 4  # Claude Code's documented limit
@@ -237,7 +237,7 @@ class Instructions:
 
 
 def _section(kind: str, name: str, text: str, scope: str = "") -> Section:
-    label = one_line(f"Instructions from {name}{scope}:")
+    label = printable_line(f"Instructions from {name}{scope}:")
     return Section(kind, name, escape(f"{label}\n{text.strip()}") if text.strip() else "")
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from clew.workspace import skill_text
 from clew.workspace.agents import AgentDefinition
 from clew.workspace.instructions import FILE_NAMES, Instructions
 from clew.workspace.memory import INDEX, Memory, files_under
 from clew.workspace.places import Places
-from clew.workspace.scopes import Scopes
-from clew.workspace.skill_file import Skill
-from clew.workspace.skills import Skills
+from clew.workspace.settings.scopes import Scopes
+from clew.workspace.skills import wording
+from clew.workspace.skills.file import Skill
+from clew.workspace.skills.skills import Skills
 
 _AT_START = "at the start"
 _ON_DEMAND = "when the agent reads it"
@@ -54,7 +54,7 @@ class Inventory:
         found = list(skills.find(nested=True).values())
         left_out = skills.left_out(found, window) if window else []
         for skill in found:
-            line = skill_text.line(skill.name, "" if skill.name in left_out else skill.description)
+            line = wording.line(skill.name, "" if skill.name in left_out else skill.description)
             kind = "command" if skill.is_command else "skill"
             when = self._when(skill, described=skill.name not in left_out)
             self._add(kind, skill.document.path, when, line if skill.is_listed else "")

@@ -18,7 +18,7 @@ from clew.system.git import main_root
 from clew.workspace.markdown import split_frontmatter, without_comments
 from clew.workspace.places import Places, real, typed_path
 from clew.workspace.reader import Reader
-from clew.workspace.scopes import Scopes
+from clew.workspace.settings.scopes import Scopes
 
 INDEX = "MEMORY.md"
 _MOST_LINES, _MOST_BYTES = 200, 25_000  # Claude Code's documented limits

@@ -10,12 +10,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from clew.workspace.findings import Findings
-from clew.workspace.hook_settings import GuardError, Hook, parse_hooks
-from clew.workspace.language_servers import LanguageServer, parse_language_servers
 from clew.workspace.places import Places, real, typed_path
-from clew.workspace.server_files import entries_in
-from clew.workspace.servers import Server, parse_servers
-from clew.workspace.settings_file import SettingsError, convert, read_json
+from clew.workspace.servers.entry import Server, parse_servers
+from clew.workspace.servers.files import entries_in
+from clew.workspace.servers.language import LanguageServer, parse_language_servers
+from clew.workspace.settings.file import SettingsError, convert, read_json
+from clew.workspace.settings.hooks import GuardError, Hook, parse_hooks
 
 _MANIFEST = ".claude-plugin/plugin.json"
 _KNOWN_KEYS = (

@@ -14,7 +14,7 @@ from msgspec import Struct
 from clew.workspace.findings import Findings
 from clew.workspace.markdown import Frontmatter, bare_path, looks_like_file, split_frontmatter
 from clew.workspace.places import real, typed_path
-from clew.workspace.trust import Consent
+from clew.workspace.settings.trust import Consent
 
 _LARGEST = 4 * 1024 * 1024  # Claude Code's documented limit
 _TOO_LARGE = "[This file is over 4 MiB, so none of it is loaded. Use Grep or Read on it.]"

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from clew.engine.events import Section
-from clew.engine.limits import Controls
+from clew.engine.size.limits import Controls
 from clew.errors import ClewError
-from clew.workspace.controls import CompactionSettings
 from clew.workspace.findings import Findings
 from clew.workspace.flags import Flags
 from clew.workspace.globs import as_spelled_here
@@ -21,8 +20,9 @@ from clew.workspace.instructions import Instructions, Origin
 from clew.workspace.memory import Memory, memory_for, memory_of_agent
 from clew.workspace.places import locate
 from clew.workspace.reader import Reader
-from clew.workspace.scopes import Scopes
-from clew.workspace.skills import OFFER, Skills, UnknownSkillError
+from clew.workspace.settings.compaction import CompactionSettings
+from clew.workspace.settings.scopes import Scopes
+from clew.workspace.skills.skills import OFFER, Skills, UnknownSkillError
 
 if TYPE_CHECKING:
     from clew.workspace.agents import AgentDefinition

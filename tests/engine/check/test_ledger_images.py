@@ -1,6 +1,6 @@
 from clew.engine.events import Media, ToolResult
-from clew.engine.ledger_text import render_ledger
-from clew.engine.surroundings import Surroundings
+from clew.engine.handoff.ledger_text import render_ledger
+from clew.engine.handoff.surroundings import Surroundings
 from support.claims import START, Story
 
 

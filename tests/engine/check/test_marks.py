@@ -6,7 +6,7 @@ import pytest
 
 from clew.engine.check.marks import MARKS_LENGTH
 from clew.engine.events import Pinned
-from clew.engine.ledger import Ledger
+from clew.engine.handoff.ledger import Ledger
 from clew.engine.markers import omitted
 from support.claims import SETS, Story, answered, failing, files, focused, green, outcomes, stale, unanswered
 

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from clew.agent.agent import Agent
 from clew.agent.options import Options
-from clew.engine.bill import Charge
+from clew.engine.cost.bill import Charge
 from clew.engine.events import ToolCall
 from clew.engine.progress import FromSubagent, Printing, Summarising
 from clew.engine.state import Rewrite, State

@@ -4,10 +4,10 @@ from rich.cells import cell_len
 
 from clew.agent.agent import Result
 from clew.commands.views import Changes, FileDiff, Help, HelpEntry, SessionUsage, UsageReport
-from clew.engine.bill import Bill, Charge
-from clew.engine.cache import Miss
+from clew.engine.cost.bill import Bill, Charge
+from clew.engine.cost.cache import Miss
+from clew.engine.cost.spending import Account, Billed
 from clew.engine.events import Usage
-from clew.engine.spending import Account, Billed
 from support.drawing import Drawn
 
 HOSTILE = "\x1b[41m[red]漢字"

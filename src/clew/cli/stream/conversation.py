@@ -133,7 +133,7 @@ class _Conversation:
         self._news.clear()
         waits: list[asyncio.Task[object]] = [asyncio.create_task(self._news.wait())]
         if self._turns and self._agent.state.unattended.loops:
-            waits.append(asyncio.create_task(self._agent.stirred()))
+            waits.append(asyncio.create_task(self._agent.wait_for_work()))
         try:
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         finally:

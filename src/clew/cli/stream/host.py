@@ -13,8 +13,8 @@ from clew.cli.stream.incoming import checked
 from clew.cli.stream.lines import shortened
 from clew.errors import ClewError
 from clew.workspace.flags import Flags
-from clew.workspace.hook_settings import EVENTS, Hook, with_sound_matcher
-from clew.workspace.settings_file import Duration
+from clew.workspace.settings.file import Duration
+from clew.workspace.settings.hooks import EVENTS, Hook, with_sound_matcher
 
 _TIMEOUT = 60.0  # seconds, as the SDK documents
 _GRACE = 1.0  # so that the time runs out here first, where it is known whether that blocks

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from clew.cli.result import Json
 from clew.errors import ClewError
-from clew.loop.attachments import Attachment
+from clew.loop.input.attachments import Attachment
 from clew.system.stdio import parse_line
 
 Shape = TypeVar("Shape")

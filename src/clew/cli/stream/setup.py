@@ -5,9 +5,9 @@ import asyncio
 from clew.agent.agent import Agent
 from clew.agent.offered import slash_commands
 from clew.cli.result import Json
-from clew.loop.overview import by_kind, overview
-from clew.loop.subagents.kinds import kinds
-from clew.providers.routes import key_source
+from clew.loop.context.overview import by_kind, overview
+from clew.loop.subagents.definitions import subagent_types
+from clew.providers.credentials import key_source
 from clew.tools.mcp.link import Link
 from clew.version import VERSION
 
@@ -33,7 +33,7 @@ def init(agent: Agent) -> Json:
         "permissionMode": agent.mode,
         "slash_commands": [command.name for command in slash_commands(agent)],
         "skills": [skill.name for skill in workspace.skills.for_user()],
-        "agents": list(kinds(workspace)),
+        "agents": list(subagent_types(workspace)),
         "plugins": [{"name": plugin.name, "path": str(plugin.root)} for plugin in workspace.scopes.plugins()],
         "output_style": "default",
         "apiKeySource": key_source(agent.loop.models.choice, workspace.env) or "none",
@@ -49,7 +49,8 @@ def greeting(agent: Agent) -> Json:
             for one in slash_commands(agent)
         ],
         "agents": [
-            {"name": one.name, "description": one.description} for one in kinds(agent.workspace).values()
+            {"name": one.name, "description": one.description}
+            for one in subagent_types(agent.workspace).values()
         ],
         "output_style": "default",
         "available_output_styles": ["default"],
@@ -70,7 +71,7 @@ def server_status(agent: Agent) -> Json:
 
 
 def context_usage(agent: Agent) -> Json:
-    found = overview(agent.state, agent.model.capacity, agent.loop.equipment)
+    found = overview(agent.state, agent.model.capacity, agent.loop.resources)
 
     def of(field: str, *wanted: str) -> list[Json]:
         items = (item for item in found.items if item.kind in wanted and item.tokens)

@@ -11,7 +11,7 @@ from clew.agent.survey import survey
 from clew.cli.flags import AgentCommand, options_from
 from clew.cli.printing import say
 from clew.commands.context import render
-from clew.loop.overview import Itemised
+from clew.loop.context.overview import Itemised
 from clew.workspace.workspace import Workspace
 
 

@@ -7,12 +7,12 @@ import click
 from msgspec.structs import replace
 
 from clew.cli.subcommands.lookup import chosen_log, here
-from clew.engine.checkpoint import render_checkpoint
+from clew.engine.handoff.page import render_handoff_page
 from clew.engine.masking import Masker
 from clew.engine.state import fold
-from clew.loop import planning
-from clew.loop.repository import repository_state
-from clew.session.checkpoint import read_edit
+from clew.loop.context.repository import repository_state
+from clew.loop.tools import planning
+from clew.session.handoff_page import read_edit
 from clew.store.catalogue import named_log
 from clew.store.files import SessionFiles
 from clew.store.log import load
@@ -42,5 +42,5 @@ def handoff(session: str | None) -> int:
         for event in list(edit.pins(state)):
             state = state.after(event)
         state = edit.summary_in(state)
-    click.echo(inert(render_checkpoint(state, around)), nl=False)
+    click.echo(inert(render_handoff_page(state, around)), nl=False)
     return 0

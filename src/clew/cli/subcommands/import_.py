@@ -14,8 +14,8 @@ from clew.cli.printing import remark
 from clew.cli.subcommands.lookup import here
 from clew.errors import ClewError
 from clew.replay.importing import Imported, import_transcript
-from clew.replay.recent import recent_transcripts
-from clew.workspace.findings import one_line
+from clew.replay.transcripts.recent import recent_transcripts
+from clew.workspace.findings import printable_line
 from clew.workspace.workspace import Workspace
 
 _LISTED = 12
@@ -30,7 +30,7 @@ def import_(file: Path | None) -> int:
     """
     imported = import_transcript(file or _ask_which(), Workspace(Path.cwd(), os.environ))
     for line in _report(imported):
-        remark(one_line(line))
+        remark(printable_line(line))
     click.echo(imported.log.stem)
     return 0
 
@@ -43,7 +43,7 @@ def _ask_which() -> Path:
     for number, one in enumerate(recent, 1):
         when = datetime.fromtimestamp(one.modified)
         about = f"{when:%Y-%m-%d %H:%M}  {one.size / 1e6:5.1f} MB  {one.title}"
-        remark(one_line(f"{number:>2}  {about}" if can_ask else f"{one.path}  {about}"))
+        remark(printable_line(f"{number:>2}  {about}" if can_ask else f"{one.path}  {about}"))
     if not can_ask:
         raise click.UsageError("Name the transcript to import: one of those above, or any other.")
     chosen: int = click.prompt("Import which", 1, type=click.IntRange(1, len(recent)), err=True)

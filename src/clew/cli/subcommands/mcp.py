@@ -12,10 +12,10 @@ import click
 from clew.cli import signals
 from clew.cli.printing import complain, say
 from clew.cli.subcommands.lookup import here
-from clew.providers.endpoint import is_web_address
+from clew.providers.transport.endpoint import is_web_address
 from clew.tools.mcp.servers import Servers
 from clew.tools.mcp.status import NO_SERVERS, describe
-from clew.workspace.servers import add_server, remove_server
+from clew.workspace.servers.entry import add_server, remove_server
 from clew.workspace.workspace import Flags, Workspace
 
 # "project" gets through, to be refused with a reason.

@@ -12,8 +12,8 @@ import click
 import msgspec
 
 from clew.cli.printing import complain, remark, say
-from clew.engine.bill import Charge, dollars
-from clew.engine.cache import HOUR, MINUTES
+from clew.engine.cost.bill import Charge, dollars
+from clew.engine.cost.cache import HOUR, MINUTES
 from clew.engine.masking import Masker
 from clew.engine.quoting import one_line
 from clew.errors import ClewError

@@ -11,7 +11,7 @@ from clew.cli.subcommands.lookup import here
 from clew.store import catalogue
 from clew.store.catalogue import Entry
 from clew.store.home import StoreError
-from clew.workspace.findings import one_line
+from clew.workspace.findings import printable_line
 
 
 @click.group(invoke_without_command=True)
@@ -67,7 +67,9 @@ def _as_object(entry: Entry) -> dict[str, object]:
 def _as_line(entry: Entry, cwd: Path) -> str:
     when = f"{datetime.fromtimestamp(entry.modified):%Y-%m-%d %H:%M}"
     elsewhere = [entry.directory] if entry.directory and entry.directory != str(cwd) else []
-    return one_line("  ".join([entry.log.stem, when, f"{_size(entry.size()):>8}", *elsewhere, entry.title]))
+    return printable_line(
+        "  ".join([entry.log.stem, when, f"{_size(entry.size()):>8}", *elsewhere, entry.title])
+    )
 
 
 def _size(size: int) -> str:

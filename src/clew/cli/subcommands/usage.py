@@ -13,8 +13,8 @@ from clew.cli.printing import say
 from clew.cli.subcommands.lookup import chosen_log, here
 from clew.commands.usage import period_named, render, usage_report
 from clew.commands.views import SessionUsage
-from clew.engine.bill import Charge
-from clew.engine.spending import Period, Share
+from clew.engine.cost.bill import Charge
+from clew.engine.cost.spending import Period, Share
 from clew.engine.state import fold
 from clew.store.home import StoreError
 from clew.store.log import load

@@ -11,7 +11,7 @@ from clew.engine.check.commands import CheckRun, Kind, check_runs, may_have_run
 from clew.engine.check.evidence import Evidence, Finding
 from clew.engine.check.prose import FORBIDS, Sentence
 from clew.engine.events import address
-from clew.engine.ledger import KEPT_RUNS
+from clew.engine.handoff.ledger import KEPT_RUNS
 from clew.engine.quoting import one_line
 
 _NAMES = {

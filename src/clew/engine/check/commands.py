@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from clew.engine.check.prose import vocabulary
-from clew.engine.ledger import SIGPIPE, Run, stages_of
+from clew.engine.handoff.ledger import SIGPIPE, Run, stages_of
 from clew.shell.runs import flatten, runs
 
 Kind = Literal["tests", "lint", "types", "build", "any", "unknown"]

@@ -15,7 +15,7 @@ from clew.engine.check.checks import ENDINGS, CheckRecord, cited
 from clew.engine.check.commands import Check, CheckRun, Outcome, checks_in, checks_of
 from clew.engine.check.evidence import Evidence
 from clew.engine.check.prose import NEGATIONS, Phrase, Sentence, sentences, vocabulary
-from clew.engine.ledger import stages_of
+from clew.engine.handoff.ledger import stages_of
 from clew.shell.runs import Run, flatten, runs
 
 _MOOD = vocabulary(

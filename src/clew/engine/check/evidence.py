@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from clew.engine.events import Message
-from clew.engine.ledger import Ledger
-from clew.engine.surroundings import GitChange
-from clew.engine.words import Words
+from clew.engine.handoff.ledger import Ledger
+from clew.engine.handoff.surroundings import GitChange
+from clew.engine.handoff.words import Words
 
 
 class Evidence(Struct, frozen=True):

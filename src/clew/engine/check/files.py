@@ -8,7 +8,7 @@ from clew.engine.check.commands import files_named, may_write_unnamed
 from clew.engine.check.evidence import Evidence, Finding
 from clew.engine.check.file_claims import BY_STEM, CREATES, DELETES, file_claims, path_in
 from clew.engine.check.prose import Sentence
-from clew.engine.ledger import ANY_FILE
+from clew.engine.handoff.ledger import ANY_FILE
 from clew.engine.quoting import one_line
 
 _WHOLE_FILE = CREATES | DELETES

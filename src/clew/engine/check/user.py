@@ -13,8 +13,8 @@ from clew.engine.check.evidence import Evidence, Finding
 from clew.engine.check.prose import FORBIDS, Sentence, vocabulary, words_of
 from clew.engine.check.user_claims import REFUSING, RESTRAINING, Stance, quotations_in, stances_in, topic_of
 from clew.engine.events import Reply, UserMessage, address
+from clew.engine.handoff.words import Said, question_in
 from clew.engine.markers import markers_in
-from clew.engine.words import Said, question_in
 
 _YES = (
     r"(?i)\b(y|yes|yeah|yep|yup|ok|okay|sure|fine|good|great|perfect|agreed?|approved?|lgtm|correct|right|"

@@ -1,1 +1,1 @@
-"""Subagents: the same loop over another log. `kinds` and `tools` load at start, and the rest on first use."""
+"""Subagents: the same loop over another log. Only `definitions` and `tools` load at start."""

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from clew.engine.bill import Bill
+from clew.engine.cost.bill import Bill
 from clew.engine.events import Started, ToolResult
 from clew.engine.media import media_in
 from clew.engine.state import Rewrite

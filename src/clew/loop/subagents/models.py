@@ -2,7 +2,7 @@
 
 from clew.engine.progress import Note
 from clew.loop.loop import Loop
-from clew.loop.models import Models
+from clew.loop.models.models import Models
 from clew.store.subagents import Card
 from clew.workspace.agents import AgentDefinition
 

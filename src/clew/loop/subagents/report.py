@@ -10,22 +10,21 @@ from msgspec.structs import replace
 
 from clew.engine.events import JobBegun, Notice, Reply, ToolResult, TurnEnded
 from clew.engine.facts import Apart, Fact, FileChanged, UnknownEffects
-from clew.engine.ledger import Ledger
-from clew.engine.ledger_text import changed_files, commands_run
+from clew.engine.handoff.ledger import Ledger
+from clew.engine.handoff.ledger_text import changed_files, commands_run
+from clew.engine.handoff.surroundings import Surroundings
 from clew.engine.progress import Note
-from clew.engine.quoting import escape, is_reply, one_line
+from clew.engine.quoting import counted, escape, is_reply, one_line
 from clew.engine.state import Rewrite, State, fold
-from clew.engine.surroundings import Surroundings
 from clew.loop.turn import DECLINED
 from clew.providers.variables import whole_number
 from clew.session.output import Output
 from clew.session.session import Session
 from clew.store.log import events_from, load
-from clew.tools.lines import counted
 from clew.workspace.worktree import Worktree
 
 if TYPE_CHECKING:
-    from clew.loop.worktrees import Kept
+    from clew.loop.worktrees.worktrees import Kept
 
 _TOKENS = 1_800  # so that a result, with its call, costs the parent under 2,000
 _CHARACTERS_PER_TOKEN = 4
@@ -189,7 +188,7 @@ def report_after_kill(parent: Session, begun: JobBegun) -> Output:
     if root := next(
         (one for one in (start, *start.parents) if one.name == worktree_name(activity.agent)), None
     ):
-        from clew.loop.worktrees import Kept
+        from clew.loop.worktrees.worktrees import Kept
 
         kept = Kept(root, Worktree(root, root, ()).branch, "it may hold work") if root.exists() else None
     return report(activity, parent, limit=_TOKENS, around=Surroundings(), trouble=trouble, kept=kept)

@@ -21,20 +21,20 @@ from clew.engine.events import (
     Usage,
     UserMessage,
 )
+from clew.engine.handoff.surroundings import Surroundings
 from clew.engine.progress import FromSubagent, Note, Progress, Retrying, Summarising
 from clew.engine.quoting import from_clew, one_line, quote_piped, subject
 from clew.engine.state import LogEvent
-from clew.engine.surroundings import Surroundings
 from clew.errors import ClewError
+from clew.loop.context.repository import repository_state
 from clew.loop.gate import Answer, Question
-from clew.loop.intake import Intake
+from clew.loop.input.intake import Intake
 from clew.loop.loop import Loop
-from clew.loop.outfit import outfit
-from clew.loop.repository import repository_state
+from clew.loop.resources.build import build_resources
 from clew.loop.subagents.fork import inherit
 from clew.loop.subagents.models import models_for
-from clew.loop.subagents.remit import SubagentRole
 from clew.loop.subagents.report import Activity, Trouble, has_unread, report, report_limit, worktree_name
+from clew.loop.subagents.role import SubagentRole
 from clew.providers.variables import whole_number
 from clew.session.journal import Journal
 from clew.session.output import Output
@@ -141,7 +141,7 @@ class Subagent:
         loop.gate.allowed_this_turn = (*self._parent.gate.allowed_this_turn, *self._launch.allowed)
         await intake.wake("assigned", [Notice("piped", quote_piped(piped))] if piped else [])
         self._require_tools(loop)
-        loop.briefing.from_hooks(await loop.hooks.subagent_start())
+        loop.notices.from_hooks(await loop.hooks.subagent_start())
         while True:
             loop.session.add_notice(_GO)
             ended = await loop.turn()
@@ -160,7 +160,7 @@ class Subagent:
         journal = self._open_log(role)
         models = models_for(parent, self.card, self._definition)
         await models.settle(role.mode)
-        equipment = outfit(
+        resources = build_resources(
             role,
             models.current,
             None if models.connections.given else models.choice,
@@ -168,12 +168,12 @@ class Subagent:
             log=self.log,
             loop=lambda: loop,
             report=self._relay,
-            given=parent.equipment.given,
+            given=parent.resources.given,
         )
-        self._cleanup.push_async_callback(equipment.close)
-        session = Session(journal, models.current.capacity, equipment.controls)
+        self._cleanup.push_async_callback(resources.close)
+        session = Session(journal, models.current.capacity, resources.controls)
         ask = self._ask if parent.ask else None
-        loop: Loop = Loop(session, models, equipment, ask=ask, choose=None, attended=False)
+        loop: Loop = Loop(session, models, resources, ask=ask, choose=None, attended=False)
         self._loop = loop
         self._cleanup.push_async_callback(loop.close, "other")
         for message in self._early:
@@ -200,7 +200,7 @@ class Subagent:
         return journal
 
     def _check_out(self, _: Stop) -> None:
-        from clew.loop.worktrees import check_out
+        from clew.loop.worktrees.worktrees import check_out
 
         self._workspace = check_out(self._workspace, worktree_name(self.card.id), from_head=True)
 
@@ -267,7 +267,7 @@ class Subagent:
         if activity.ledger.runs and not self._definition.read_only:
             around = await in_thread(lambda _: repository_state(self._workspace, activity.state))
         if self._workspace is not parent.workspace:
-            from clew.loop.worktrees import remove_if_unchanged
+            from clew.loop.worktrees.worktrees import remove_if_unchanged
 
             kept = await in_thread(lambda _: remove_if_unchanged(self._workspace))
         limit = report_limit(parent.workspace.env)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
-from clew.loop.subagents.kinds import type_named
+from clew.loop.subagents.definitions import type_named
 from clew.permissions.access import Access, Harmless
 from clew.session.output import Output
 from clew.tools.base import CallContext, Tool

@@ -9,17 +9,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from clew.engine.events import Reply, Usage
-from clew.engine.limits import Capacity
 from clew.engine.progress import Note
 from clew.engine.request import Request
+from clew.engine.size.limits import Capacity
 from clew.providers.capacity import WINDOW_VARIABLE
-from clew.providers.endpoint import Endpoint
 from clew.providers.errors import ProviderError, UnavailableError
-from clew.providers.http import HttpModel
 from clew.providers.local.jobs import LONGEST_WAIT, Fetch, Serve
 from clew.providers.local.process import Worker, start_worker
 from clew.providers.local.weights import Weights, locate, trained_window
 from clew.providers.model import Model, Report
+from clew.providers.transport.endpoint import Endpoint
+from clew.providers.transport.http import HttpModel
 from clew.providers.variables import whole_number
 from clew.wire.constrained import ConstrainedWire
 

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from clew.providers import servers
 from clew.providers.capacity import OLLAMA_WINDOW
-from clew.providers.endpoint import Endpoint
 from clew.providers.servers import Served
+from clew.providers.transport.endpoint import Endpoint
 from clew.wire.fields import count, string
 
 _SECONDS = 3.0  # for all the questions together

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from clew.engine.counting import weigh_messages
 from clew.engine.events import Message, Preamble, Reasoning, Reply, ToolResult
 from clew.engine.request import Request
+from clew.engine.size.counting import weigh_messages
 
 _PIECE = re.compile(r"[^\W\d_]+|\d{1,3}|[^\w\s]+(?!\w)")
 _CHARACTERS = 4  # to a token, as gateways that only estimate have it

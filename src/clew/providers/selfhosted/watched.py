@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from clew.engine.counting import weigh, weigh_messages, weigh_preamble
 from clew.engine.events import Reply, Usage
-from clew.engine.limits import Capacity
 from clew.engine.progress import Note, Retrying
 from clew.engine.request import Request
+from clew.engine.size.counting import weigh, weigh_messages, weigh_preamble
+from clew.engine.size.limits import Capacity
 from clew.providers.capacity import WINDOW_VARIABLE, Sizing
 from clew.providers.errors import ProviderError, TruncatedError
-from clew.providers.http import HttpModel
 from clew.providers.model import Report
 from clew.providers.selfhosted.shortfall import Counts, could_be_cut_to
+from clew.providers.transport.http import HttpModel
 
 if TYPE_CHECKING:
     from clew.providers.selfhosted.discovery import Discovery

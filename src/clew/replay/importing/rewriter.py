@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from clew.engine import policy
-from clew.engine.compaction import compact
 from clew.engine.events import Reply, SummaryWritten
-from clew.engine.ledger import ANY_FILE, KEPT_RUNS, Ledger
+from clew.engine.handoff.ledger import ANY_FILE, KEPT_RUNS, Ledger
+from clew.engine.handoff.surroundings import Surroundings
+from clew.engine.rewrites import policy
+from clew.engine.rewrites.compaction import compact
 from clew.engine.state import Rewrite, RewriteKind, State
-from clew.engine.surroundings import Surroundings
 from clew.session.session import Session
 
 

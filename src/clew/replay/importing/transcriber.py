@@ -12,7 +12,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from clew.engine.counting import PATCH
 from clew.engine.events import (
     Block,
     Media,
@@ -26,8 +25,9 @@ from clew.engine.events import (
     UserMessage,
 )
 from clew.engine.facts import Fact, FileChanged
-from clew.engine.limits import Capacity, Controls, MediaLimit
 from clew.engine.quoting import one_line
+from clew.engine.size.counting import PATCH
+from clew.engine.size.limits import Capacity, Controls, MediaLimit
 from clew.replay.facts import body_of
 from clew.replay.importing.journal import ImportJournal
 from clew.replay.importing.relocation import Relocation
@@ -162,7 +162,7 @@ class Transcriber:
         return tuple(media), lines
 
     def _image(self, data: str) -> Media | None:
-        from clew.tools.images import ImageError, prepare
+        from clew.tools.media.images import ImageError, prepare
 
         try:
             picture = prepare(base64.b64decode(data), _IMAGE_PATCHES)

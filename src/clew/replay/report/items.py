@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from clew.engine.clearing import is_job_result
-from clew.engine.counting import Meter, weigh, weigh_messages, weigh_tool
 from clew.engine.events import (
     Block,
     Media,
@@ -22,6 +20,8 @@ from clew.engine.events import (
 )
 from clew.engine.media import media_in
 from clew.engine.quoting import QUOTED_REPLY, QUOTED_RESULT, one_line, subject
+from clew.engine.rewrites.clearing import is_job_result
+from clew.engine.size.counting import Meter, weigh, weigh_messages, weigh_tool
 from clew.engine.state import IN_USE_KINDS, PREAMBLE_KINDS
 from clew.replay.report.contents import Category, Item, Part
 from clew.wire.history import caption, is_blank, or_blank

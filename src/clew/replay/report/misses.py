@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from clew.engine.bill import Charge
-from clew.engine.cache import CacheWatch, Miss
+from clew.engine.cost.bill import Charge
+from clew.engine.cost.cache import CacheWatch, Miss
 from clew.engine.events import ModelSet, Reply, Usage
 from clew.engine.state import LogEvent
 from clew.providers.connect import Choice, facts_of

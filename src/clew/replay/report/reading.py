@@ -6,7 +6,7 @@ from contextlib import suppress
 from heapq import nlargest
 from pathlib import Path
 
-from clew.engine.bill import Charge
+from clew.engine.cost.bill import Charge
 from clew.engine.events import Media, address
 from clew.replay.report.contents import Report, Stored, Subagent
 from clew.replay.report.misses import Misses

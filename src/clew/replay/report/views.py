@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from clew.engine.bill import Charge
+from clew.engine.cost.bill import Charge
 from clew.engine.events import Notice, Reply, SummaryWritten, ToolResult, UserMessage, address
 from clew.engine.state import LogEvent, Rewrite, State
 from clew.replay.report.contents import Burden, Change, Step, View

@@ -9,13 +9,12 @@ from msgspec import Struct, field
 
 from clew.engine.events import CallStarted, JobBegun, Reply, ToolCall, ToolResult, TurnEnded
 from clew.engine.progress import FromSubagent, Retrying, Summarising
-from clew.engine.quoting import one_line, unwrapped
+from clew.engine.quoting import counted, one_line, unwrapped
 from clew.engine.tasks import NO_TASKS, Task
 from clew.engine.unattended import Unattended
 from clew.terminal.draw.calls import title
 from clew.terminal.draw.page import Page
 from clew.terminal.text import as_last_drawn, duration, tokens
-from clew.tools.lines import counted
 
 _FRAMES = "◐◓◑◒"
 _LISTED = 6  # of each kind of thing

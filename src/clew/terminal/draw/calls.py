@@ -10,15 +10,14 @@ from msgspec.structs import replace
 from rich.text import Text
 
 from clew.engine.events import ToolCall, ToolResult
-from clew.engine.quoting import one_line
+from clew.engine.quoting import counted, one_line
 from clew.terminal.draw.diff import Row, compare, diff_lines, tally
 from clew.terminal.draw.files import Mask, Written, contents_of, shown_path, text_of
 from clew.terminal.draw.markdown import markdown
 from clew.terminal.draw.page import Page, styled
 from clew.terminal.draw.scrollback import Drawing
 from clew.terminal.text import as_last_drawn, duration
-from clew.tools.lines import counted
-from clew.tools.notebook_text import render_notebook
+from clew.tools.notebooks.text import render_notebook
 
 _MAIN = ("file_path", "notebook_path", "command", "pattern", "url", "query", "address", "skill", "subject")
 """The first of these fields that a call has is shown in its title."""

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from msgspec import Struct
 from rich.text import Text
 
-from clew.loop.overview import ALWAYS, IN_VIEW, Item, Overview
+from clew.loop.context.overview import ALWAYS, IN_VIEW, Item, Overview
 from clew.terminal.draw.page import Page, styled
 from clew.terminal.text import tokens
 

@@ -13,8 +13,8 @@ from clew.loop.gate import Question
 from clew.terminal.draw.diff import Row, compare, diff_lines, tally
 from clew.terminal.draw.files import Mask, contents_of, shown_path, text_of
 from clew.terminal.draw.page import Page
-from clew.tools.edit import EditInput, EditTool
-from clew.tools.notebook_file import Notebook, joined
+from clew.tools.files.edit import EditInput, EditTool
+from clew.tools.notebooks.file import Notebook, joined
 from clew.workspace.places import typed_path
 
 _UNREAD = "its contents cannot be shown"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from clew.engine.events import Notice
+from clew.engine.quoting import counted
 from clew.engine.state import Rewrite
 from clew.terminal.draw.page import Page, styled
-from clew.terminal.text import status_line, tokens, verb_of
-from clew.tools.lines import counted
+from clew.terminal.text import announcement, tokens, verb_of
 
 _MARK = ("◆ ", "magenta")
 _LOSSES = ("your ", "not restored")  # how those parts of a rewrite's detail begin
@@ -14,7 +14,7 @@ _LOSSES = ("your ", "not restored")  # how those parts of a rewrite's detail beg
 
 def in_short(rewrite: Rewrite, page: Page, hint: str) -> Iterator[str]:
     if rewrite.kind != "compact":
-        yield from page.hang(_MARK, status_line(rewrite) or "")
+        yield from page.hang(_MARK, announcement(rewrite) or "")
         return
     state = rewrite.state
     facts = [

@@ -43,7 +43,7 @@ from clew.terminal.draw.header import user_lines
 from clew.terminal.draw.markdown import Markdown, markdown
 from clew.terminal.draw.page import Page, styled, wrap
 from clew.terminal.draw.scrollback import GAP, Drawing, Item, Slow
-from clew.terminal.text import duration, status_line
+from clew.terminal.text import announcement, duration
 
 _Whole = Callable[[], Iterable[Item]]
 """Draws in full what was shown in short."""
@@ -121,7 +121,7 @@ class Story:
             case Planned(approved=True):  # the question that showed it has gone
                 yield from self.apart([self._page.rule("the plan")])
                 yield from self.apart(markdown(event.text, self._page))
-            case Rewrite() if status_line(event):
+            case Rewrite() if announcement(event):
                 yield from self._rewritten(event)
             case Summarising():
                 activity.waiting, activity.waiting_since = event, time.time()
@@ -325,7 +325,7 @@ class Story:
             yield from self.apart([self._page.fit((f"Worked for {duration(seconds)}", "dim"))])
 
     def _noted(self, event: LogEvent | Progress) -> Drawing:
-        if text := status_line(event):
+        if text := announcement(event):
             yield from self.apart(self._page.ink.fill(text, "", "! ", "bold yellow"))
 
     def _fold(self, whole: _Whole) -> None:

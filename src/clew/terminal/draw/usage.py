@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator, Sequence
 
 from clew.commands.views import SessionUsage, UsageReport
-from clew.engine.bill import Charge
-from clew.engine.spending import Kind, Period, Share
+from clew.engine.cost.bill import Charge
+from clew.engine.cost.spending import Kind, Period, Share
+from clew.engine.quoting import counted
 from clew.terminal.draw.page import Page, styled
 from clew.terminal.text import tokens
-from clew.tools.lines import counted
 
 _HEADINGS: dict[Kind, str] = {
     "model": "Models",

@@ -6,13 +6,13 @@ from functools import cache, partial
 from msgspec import Struct
 
 from clew.commands.views import Changes, Help, UsageReport
-from clew.loop.overview import Itemised, Overview
+from clew.engine.quoting import counted
+from clew.loop.context.overview import Itemised, Overview
 from clew.terminal.draw.context import context_lines
 from clew.terminal.draw.diff import compare, diff_lines, tally
 from clew.terminal.draw.page import Page, styled
 from clew.terminal.draw.scrollback import GAP, Drawing
 from clew.terminal.draw.usage import usage_lines
-from clew.tools.lines import counted
 
 _WIDEST_USAGE = 26  # cells. A longer one has a line of its own
 

@@ -12,13 +12,12 @@ from msgspec import Struct
 
 from clew.engine.facts import FileChanged
 from clew.engine.progress import Note
-from clew.engine.quoting import one_line
+from clew.engine.quoting import counted, one_line
 from clew.system.threads import in_thread
 from clew.tools.base import CallContext
-from clew.tools.contents import small_text_file
 from clew.tools.diagnostics.problem import Problem, ServerError
-from clew.tools.lines import counted
-from clew.workspace.language_servers import LanguageServer
+from clew.tools.files.contents import small_text_file
+from clew.workspace.servers.language import LanguageServer
 from clew.workspace.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -18,8 +18,8 @@ from clew.system.threads import Stop, in_thread
 from clew.tools.diagnostics.problem import Problem, ServerError
 from clew.tools.diagnostics.process import Process
 from clew.version import VERSION
-from clew.workspace.language_servers import LanguageServer
-from clew.workspace.settings_file import value_at
+from clew.workspace.servers.language import LanguageServer
+from clew.workspace.settings.file import value_at
 from clew.workspace.workspace import Workspace
 
 _ERROR = 1

@@ -10,7 +10,7 @@ from clew.engine.progress import Note
 from clew.session.output import Output
 from clew.system.environment import child_environment
 from clew.tools.base import CallContext
-from clew.workspace.language_servers import LanguageServer, parse_language_servers
+from clew.workspace.servers.language import LanguageServer, parse_language_servers
 from clew.workspace.workspace import Workspace
 
 if TYPE_CHECKING:

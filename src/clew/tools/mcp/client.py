@@ -26,7 +26,7 @@ from clew.tools.mcp.relay import Relay
 from clew.tools.mcp.remote import Remote
 from clew.tools.mcp.schemas import Json
 from clew.version import VERSION
-from clew.workspace.servers import Server
+from clew.workspace.servers.entry import Server
 from clew.workspace.workspace import Workspace
 
 Page = TypeVar("Page", bound=types.PaginatedResult)

@@ -11,7 +11,7 @@ from clew.engine.quoting import escape
 from clew.session.output import Output
 from clew.tools.base import CallContext, ToolError
 from clew.tools.mcp.schemas import Json
-from clew.tools.media import media_from
+from clew.tools.media.attach import media_from
 
 
 def text_of(

@@ -16,8 +16,8 @@ from clew.engine.masking import Masker
 from clew.tools.mcp.controls import Controls
 from clew.tools.mcp.errors import ExpiredError, LoginNeededError, LostError, ServerError
 from clew.tools.mcp.listing import Listing, ListingCache, plain_name
-from clew.workspace.findings import one_line
-from clew.workspace.servers import Server
+from clew.workspace.findings import printable_line
+from clew.workspace.servers.entry import Server
 from clew.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -217,7 +217,7 @@ class Link:
         if program and program.printed_last:
             problem += f". It printed: {program.printed_last}"
         secrets = {**self._workspace.env, **self.server.env, **self.server.headers, "url": self.server.url}
-        self._connection, self.problem = None, one_line(Masker(secrets).mask(problem))
+        self._connection, self.problem = None, printable_line(Masker(secrets).mask(problem))
         if isinstance(error, LoginNeededError):
             self._challenge = error.challenge
             self._set_status("needs login")

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from clew.store.home import make_private
 from clew.system.atomic import write_atomically
-from clew.workspace.servers import Server
+from clew.workspace.servers.entry import Server
 
 _FRESH_SECONDS = 24 * 3600  # bounds how long an upgrade of a server that is never called goes unnoticed
 

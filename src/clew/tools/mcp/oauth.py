@@ -10,13 +10,13 @@ from threading import Thread
 import httpx2
 from mcp.client import oauth
 
-from clew.providers.client import open_client
-from clew.providers.endpoint import Endpoint
+from clew.providers.transport.client import open_client
+from clew.providers.transport.endpoint import Endpoint
 from clew.store.home import make_private
 from clew.system.environment import child_environment
 from clew.tools.mcp.errors import ServerError
 from clew.version import VERSION
-from clew.workspace.servers import Server
+from clew.workspace.servers.entry import Server
 from clew.workspace.workspace import Workspace
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from clew.system.environment import child_environment
 from clew.system.processes import Processes
 from clew.system.threads import Stop, in_thread
-from clew.workspace.servers import Server
+from clew.workspace.servers.entry import Server
 from clew.workspace.workspace import Workspace
 
 _LONGEST_MESSAGE = 128 << 20  # bytes: several times the largest image that a provider takes

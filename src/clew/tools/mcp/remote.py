@@ -15,7 +15,7 @@ from clew.system.processes import Processes
 from clew.system.threads import Stop, in_thread
 from clew.tools.mcp.errors import ServerError
 from clew.tools.mcp.oauth import http_client, stored_login
-from clew.workspace.servers import Server
+from clew.workspace.servers.entry import Server
 from clew.workspace.workspace import Workspace
 
 _HELPER_SECONDS = 10  # as in Claude Code

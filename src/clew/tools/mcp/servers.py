@@ -19,7 +19,7 @@ from clew.tools.mcp.errors import ServerError
 from clew.tools.mcp.link import Link, sdk_loaded
 from clew.tools.mcp.listing import ListedPrompt, Listing, plain_name
 from clew.tools.mcp.tool import ListResourcesTool, ReadResourceTool, ServerTool
-from clew.workspace.servers import Server
+from clew.workspace.servers.entry import Server
 from clew.workspace.workspace import Workspace
 
 _UPFRONT_SECONDS = 5.0  # time for a server that is installed to start, though not for one to be downloaded

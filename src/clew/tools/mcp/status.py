@@ -1,8 +1,8 @@
 """A server as `/mcp` and `clew mcp list` show it."""
 
-from clew.tools.lines import counted
+from clew.engine.quoting import counted
 from clew.tools.mcp.link import Link
-from clew.workspace.findings import one_line
+from clew.workspace.findings import printable_line
 
 NO_SERVERS = "There is no MCP server here. To add one: clew mcp add NAME -- COMMAND"
 
@@ -19,4 +19,4 @@ def describe(link: Link, *more: str) -> str:
     ]
     if link.is_down:
         lines.append(f"  {link.complaint}")
-    return "\n".join(map(one_line, lines))
+    return "\n".join(map(printable_line, lines))

@@ -1,0 +1,1 @@
+"""What was spent, and what the prompt cache saved or lost."""

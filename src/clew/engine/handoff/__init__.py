@@ -1,0 +1,1 @@
+"""What stands for compacted history: the user's words, the ledger and the summary."""

@@ -1,0 +1,1 @@
+"""When the view is rewritten, and the view that each kind of rewrite leaves. Start at `policy`."""

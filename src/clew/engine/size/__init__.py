@@ -1,0 +1,1 @@
+"""How large things are, and how large they may be."""

@@ -1,0 +1,1 @@
+"""What a loop works with: its role, tools, permission policy and prompt."""

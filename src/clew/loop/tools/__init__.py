@@ -1,0 +1,1 @@
+"""The tools that ask the user or end the turn, and so need the loop."""

@@ -1,0 +1,1 @@
+"""Checkouts that keep work away from the user's own."""

@@ -1,0 +1,1 @@
+"""Read, Edit and Write, and what they share."""

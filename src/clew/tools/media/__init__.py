@@ -1,0 +1,1 @@
+"""Images and PDFs on their way into a result."""

@@ -1,0 +1,1 @@
+"""Jupyter notebooks: how Read shows one, and NotebookEdit."""

@@ -1,0 +1,1 @@
+"""Bash: running a command, and capturing what it prints."""

@@ -1,0 +1,1 @@
+"""The MCP and language servers that the user has configured."""

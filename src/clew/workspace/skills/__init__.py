@@ -1,0 +1,1 @@
+"""Skills and commands: where they are found, and what the model is shown."""
