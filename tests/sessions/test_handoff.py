@@ -341,5 +341,6 @@ def test_a_request_that_meets_the_trigger_is_not_taken_for_done(server, clew, en
 
     clew("-p", "--continue", "Now change the tax rate.")
 
-    assert "Nothing has been done about the user's last message" in server.summaries[-1].text
+    assert not any("Now change the tax rate." in request.text for request in server.summaries)
+    assert "Now change the tax rate." in server.requests[-1].text
     assert "Nothing has been done about the latest message" in handoff_in(server.requests[-1])

@@ -119,11 +119,11 @@ class SummaryWriter:
     async def _cover(self, end: int, focus: str | None) -> None:
         """As much as fits in one request on the warm cache, and then the rest in chunks."""
         state, budgets = self._journal.state, self._session.budgets
-        count = state.meter.count
+        count, shown = state.meter.count, requests.before_unbegun_request(state, end, budgets)
         asking = requests.instruction(state, budgets, focus or "")
         drops = state.server_drops(self._session.capacity)
         if self._covered(focus) is None and (
-            request := requests.on_warm_cache(state, end, budgets, asking, server_drops=drops)
+            request := requests.on_warm_cache(state, shown, budgets, asking, server_drops=drops)
         ):
             # Some chat templates refuse two user messages in a row, and some models call a tool whenever
             # they have one. A chunk's request has one message and no tools, so it is the fallback.
@@ -133,7 +133,7 @@ class SummaryWriter:
         if covered is not None and requests.uncovered(state, covered, end) <= budgets.uncovered:
             return
         so_far = state.draft.reply.text if state.draft and covered is not None else ""
-        for chunk, covers in requests.chunks(state.view[:end], covered or 0, budgets, asking, count):
+        for chunk, covers in requests.chunks(state.view[:shown], covered or 0, budgets, asking, count):
             so_far = await self._ask(requests.for_chunk(chunk, so_far, budgets, asking, count), covers, focus)
 
     async def _ask(self, request: Request, covers: int, focus: str | None) -> str:

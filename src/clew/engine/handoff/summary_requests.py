@@ -46,13 +46,22 @@ def instruction(state: State, budgets: Budgets, focus: str) -> str:
         for text in _instruction_files(state)
         for found in re.finditer(_COMPACT_INSTRUCTIONS, text)
     ]
-    if state.awaits_first_step:  # a small model took the request for a report of work done
-        parts.append("Nothing has been done about the user's last message yet. It belongs under Next.")
     if any(steering):
         parts.append("The project's instructions for this summary:\n" + "\n".join(steering))
     if focus:
         parts.append(f"Give most room to: {focus}")
     return clip("\n\n".join(parts), max(400, budgets.summary), state.meter.count, "…")
+
+
+def before_unbegun_request(state: State, end: int, budgets: Budgets) -> int:
+    """`end`, moved back to leave out a request that has had no reply, if the tail can carry all from there.
+
+    Shown such a request, a small model reports it as done, even when told that it is not.
+    """
+    if not (state.awaits_first_step and (request := state.words.current)):
+        return end
+    at = next((at for at in cuts(state.view[:end]) if state.view[at].id == request.id), 0)
+    return at if at and uncovered(state, at) <= budgets.uncovered else end
 
 
 def on_warm_cache(
@@ -65,7 +74,7 @@ def on_warm_cache(
     for length in (end, *(cut for cut in cuts(view) if 0 < cut < end)):
         weight, weighed_to = weight - weigh_messages(view[length:weighed_to]), length
         size, is_cut = meter.size_at(weight) + asked, length < end
-        if size > budgets.window - budgets.summary_reply or (is_cut and _ends_in_bare_loop(view, length)):
+        if size > budgets.window - budgets.summary_reply or _ends_in_bare_loop(view, length):
             continue
         if is_cut and not any(map(is_reply, view[:length])):
             break  # next to nothing fits
