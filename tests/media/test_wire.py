@@ -46,12 +46,12 @@ def test_an_image_goes_in_the_result_or_after_all_the_results():
     view.append(UserMessage("and then"))
     data = base64.b64encode(b"b" * 9).decode()
 
-    body = json.loads(encode(MessagesWire("m"), view))
+    body = json.loads(b"".join(encode(MessagesWire("m"), view)))
     TypeAdapter(MessageCreateParamsStreaming).validate_python(body)
     source = {"type": "base64", "media_type": "image/png", "data": data}
     assert body["messages"][2]["content"][1]["content"][-1] == {"type": "image", "source": source}
 
-    body = json.loads(encode(ChatWire("m"), view))
+    body = json.loads(b"".join(encode(ChatWire("m"), view)))
     TypeAdapter(CompletionCreateParamsStreaming).validate_python(body)
     assert [message["role"] for message in body["messages"][3:]] == ["tool", "tool", "user"]
     warning, *_, image, said = body["messages"][-1]["content"]
@@ -79,7 +79,9 @@ def test_an_image_is_held_once_and_let_go_when_it_leaves_the_view(wire_type):
         for name in "abcdef":
             view = view + step(name, 750_000)
             body = encode(wire, view)
-        assert len(body) < tracemalloc.get_traced_memory()[0] < len(body) * 1.1
+        size, (held, peak) = sum(map(len, body)), tracemalloc.get_traced_memory()
+        assert size < held < size * 1.1
+        assert peak < size * 1.4  # the latest image is there twice while it is encoded
         body = encode(wire, view[:1])
         assert tracemalloc.get_traced_memory()[0] < 500_000
     finally:

@@ -41,7 +41,7 @@ every = pytest.mark.parametrize(
 
 
 def sent(wire, *messages, preamble=PREAMBLE, **fields):
-    return json.loads(wire.encode(Request(preamble, messages, 100, **fields)))
+    return json.loads(b"".join(wire.encode(Request(preamble, messages, 100, **fields))))
 
 
 def reply(*blocks, model="m"):
@@ -183,11 +183,14 @@ def test_the_binding_beta_and_drop_block_go_together_and_only_when_asked_for():
     plain = Request(PREAMBLE, [UserMessage("go")], 100)
     dropping = replace(plain, drop_stale_reasoning=True)
     assert wire.headers(dropping)["anthropic-beta"] == f"other,{BINDING_BETA}"
-    assert json.loads(wire.encode(dropping))["thinking"]["block_binding"] == {
+    assert json.loads(b"".join(wire.encode(dropping)))["thinking"]["block_binding"] == {
         "prefix_mismatch_behavior": "drop_block"
     }
     assert wire.headers(plain)["anthropic-beta"] == "other"
-    assert json.loads(wire.encode(plain))["thinking"] == {"type": "adaptive", "display": "summarized"}
+    assert json.loads(b"".join(wire.encode(plain)))["thinking"] == {
+        "type": "adaptive",
+        "display": "summarized",
+    }
 
 
 @every

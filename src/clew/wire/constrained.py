@@ -19,7 +19,7 @@ from clew.wire.assembly import Fragments
 from clew.wire.chat import ChatWire
 from clew.wire.chat_stream import ChatAssembler
 from clew.wire.history import Json, is_blank
-from clew.wire.protocol import BrokenStreamError, Delta
+from clew.wire.protocol import Body, BrokenStreamError, Delta
 
 _FORMAT = """
 Reply with one JSON object:
@@ -55,7 +55,7 @@ class ConstrainedWire:
     def headers(self, request: Request) -> Mapping[str, str]:
         return {}
 
-    def encode(self, request: Request) -> bytes:
+    def encode(self, request: Request) -> Body:
         preamble = request.preamble
         system = "\n".join([preamble.system, _FORMAT, *map(_describe, (*preamble.tools, _FINISH))])
         # The instruction joins the last user message, since strict templates need the roles to alternate.

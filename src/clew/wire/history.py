@@ -4,14 +4,13 @@ A view is a series of exchanges: a run of user-side messages, then the reply to 
 still change, by growing or by losing a cache marker. All before them is kept as bytes until a rewrite, which
 shows as a different object in a place that was already encoded.
 
-An image stands in those bytes as its name between two NULs, which JSON never holds. Its base64 is kept only
-in the latest body, from which the next one copies it.
+An image stands in those bytes as its name between two NULs, which JSON never holds. Its base64 is kept apart,
+for as long as the latest body holds it.
 """
 
 import hashlib
 from binascii import b2a_base64
 from collections.abc import Callable, Iterable, Mapping
-from itertools import accumulate
 from operator import is_
 from typing import Any
 
@@ -20,6 +19,7 @@ from msgspec.json import encode
 
 from clew.engine.events import Media, Message, Notice, Preamble, Reply, ToolResult, UserMessage
 from clew.engine.request import Request
+from clew.wire.protocol import Body
 
 Json = dict[str, Any]
 UserSide = UserMessage | ToolResult | Notice
@@ -88,7 +88,7 @@ class History:
         self._settled: list[Message] = []
         self._encoded = bytearray()
         self._load: Callable[[Media], bytes] = lambda media: b""
-        self._images: dict[bytes, bytes | memoryview] = {}
+        self._images: dict[bytes, bytes] = {}
 
     def image(self, media: Media, prefix: str = "") -> Raw | None:
         """For `render`: a JSON string of the prefix and the image in base64. None if the image is gone."""
@@ -98,11 +98,11 @@ class History:
             self._images[name] = b2a_base64(data, newline=False)
         return Raw(b'"%b\0%b\0"' % (prefix.encode(), name))
 
-    def body(self, request: Request, fields: Mapping[str, Any]) -> bytes:
+    def body(self, request: Request, fields: Mapping[str, Any]) -> Body:
         """A JSON object of `fields`, of which there is at least one, and then the messages."""
         if request.instruction and not request.messages:  # asked once, so there is nothing to keep or mark
             alone = Exchange(request.preamble, [Notice("instruction", request.instruction)], None)
-            return encode({**fields, self._field: list(self._render(alone))})
+            return [encode({**fields, self._field: list(self._render(alone))})]
         self._load = request.media
         if not self._is_extended_by(request):
             self._preamble, self._settled, self._encoded = request.preamble, [], bytearray()
@@ -119,16 +119,14 @@ class History:
             tail.append({"role": "user", "content": request.instruction})
         opening = b',"%b":[' % self._field.encode()
         body = b"".join((encode(fields)[:-1], opening, self._encoded, encode(tail)[1:], b"}"))
-        return self._with_images(body) if self._images else body
+        return self._with_images(body) if self._images else [body]
 
-    def _with_images(self, outline: bytes) -> bytes:
-        texts = outline.split(b"\0")  # every second one is an image's name
-        pieces = [self._images[text] if at % 2 else text for at, text in enumerate(texts)]
-        body = b"".join(pieces)
-        # From now on each image is a slice of this body, so that it is in memory once.
-        ends, whole = list(accumulate(map(len, pieces))), memoryview(body)
-        self._images = {texts[at]: whole[ends[at - 1] : ends[at]] for at in range(1, len(texts), 2)}
-        return body
+    def _with_images(self, outline: bytes) -> Body:
+        pieces = outline.split(b"\0")
+        names = pieces[1::2]
+        self._images = {name: self._images[name] for name in names}
+        pieces[1::2] = [self._images[name] for name in names]
+        return pieces
 
     def _is_extended_by(self, request: Request) -> bool:
         return (

@@ -14,6 +14,7 @@ from clew.engine.events import Block, Media, Notice, Reasoning, Reply, Text, Too
 from clew.engine.request import Request
 from clew.wire.history import BLANK, Exchange, History, Json, caption, is_blank, or_blank
 from clew.wire.messages_stream import MessagesAssembler
+from clew.wire.protocol import Body
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _VERSION = "2023-06-01"  # the one that every compatible server knows
@@ -46,7 +47,7 @@ class MessagesWire:
         betas = [*self._betas, BINDING_BETA] if request.drop_stale_reasoning else self._betas
         return {"anthropic-version": _VERSION} | ({"anthropic-beta": ",".join(betas)} if betas else {})
 
-    def encode(self, request: Request) -> bytes:
+    def encode(self, request: Request) -> Body:
         fields: Json = {"model": self._model, "max_tokens": request.max_tokens, "stream": True}
         if self._thinks or request.drop_stale_reasoning:
             # Without `display`, the prose that the newest models write between calls arrives empty.

@@ -12,7 +12,7 @@ from clew.wire.assembly import Draft, parse_event, tool_call
 from clew.wire.chat import IMAGES_FOLLOW, function_tool
 from clew.wire.fields import as_list, count, string
 from clew.wire.history import Exchange, History, Json, caption, is_blank, or_blank
-from clew.wire.protocol import BrokenStreamError, Delta
+from clew.wire.protocol import Body, BrokenStreamError, Delta
 
 _FORM = "ollama"
 
@@ -27,7 +27,7 @@ class OllamaWire:
     def headers(self, request: Request) -> Mapping[str, str]:
         return {}
 
-    def encode(self, request: Request) -> bytes:
+    def encode(self, request: Request) -> Body:
         fields: Json = {
             "model": self._model,
             "stream": True,

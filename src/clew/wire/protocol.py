@@ -8,6 +8,8 @@ from clew.engine.progress import ReasoningDelta, TextDelta
 from clew.engine.request import Request
 
 Delta = TextDelta | ReasoningDelta
+Body = Sequence[bytes]
+"""A request's JSON in pieces. Each image is one, so that no request makes a copy of it."""
 
 
 class BrokenStreamError(Exception):
@@ -41,6 +43,6 @@ class Wire(Protocol):
 
     def headers(self, request: Request) -> Mapping[str, str]: ...
 
-    def encode(self, request: Request) -> bytes: ...
+    def encode(self, request: Request) -> Body: ...
 
     def assembler(self) -> Assembler: ...

@@ -21,7 +21,7 @@ from clew.wire.assembly import (
 )
 from clew.wire.fields import as_list, count, string
 from clew.wire.history import BLANK, Exchange, History, Json, caption, is_blank, or_blank, short_id
-from clew.wire.protocol import Delta, ErrorEventError
+from clew.wire.protocol import Body, Delta, ErrorEventError
 
 _FORM = "reasoning_item"
 _LONGEST_ID = 64
@@ -45,7 +45,7 @@ class ResponsesWire:
     def headers(self, request: Request) -> Mapping[str, str]:
         return {}
 
-    def encode(self, request: Request) -> bytes:
+    def encode(self, request: Request) -> Body:
         system = request.preamble.system
         # It routes requests that begin alike to one cache, so it must outlast a rewrite and a resume.
         cache_key = hashlib.sha256(f"{self._scope}\0{system}".encode(errors="replace")).hexdigest()[:32]

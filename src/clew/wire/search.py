@@ -17,7 +17,7 @@ from clew.wire.assembly import parse_event, without_surrogates
 from clew.wire.fields import string
 from clew.wire.history import Json, is_blank
 from clew.wire.messages_stream import MessagesAssembler
-from clew.wire.protocol import Delta, Wire
+from clew.wire.protocol import Body, Delta, Wire
 
 # Later versions filter results by running code, which not every model or gateway can do.
 _TOOL = {"type": "web_search_20250305", "name": "web_search"}
@@ -57,7 +57,7 @@ class SearchWire:
     def headers(self, request: Request) -> Mapping[str, str]:
         return self._ordinary.headers(request)
 
-    def encode(self, request: Request) -> bytes:
+    def encode(self, request: Request) -> Body:
         query = self._query
         domains = {"allowed_domains": query.allowed_domains, "blocked_domains": query.blocked_domains}
         messages: list[Json] = [{"role": "user", "content": query.text}]
@@ -71,7 +71,7 @@ class SearchWire:
             "tools": [_TOOL | {"max_uses": _USES} | {key: names for key, names in domains.items() if names}],
             "messages": messages,
         }
-        return json.dumps(body).encode()
+        return [json.dumps(body).encode()]
 
     def assembler(self) -> "_Assembler":
         return _Assembler(self._model, self._said.extend)

@@ -29,7 +29,9 @@ SHOWN = ToolResult("a", "1\treturn a - b")
 
 
 def body(*messages, instruction=""):
-    return json.loads(ConstrainedWire("local").encode(Request(PREAMBLE, messages, 100, instruction)))
+    return json.loads(
+        b"".join(ConstrainedWire("local").encode(Request(PREAMBLE, messages, 100, instruction)))
+    )
 
 
 def offered(*messages):

@@ -31,13 +31,25 @@ from clew.providers.variables import whole_number
 from clew.wire.assembly import without_cut_call
 from clew.wire.chat import ChatWire
 from clew.wire.chat_stream import chat_usage
-from clew.wire.protocol import BrokenStreamError, ErrorEventError, Wire
+from clew.wire.protocol import Body, BrokenStreamError, ErrorEventError, Wire
 
 _RETRIES = 10  # Claude Code's default for CLAUDE_CODE_MAX_RETRIES
 _LARGEST_EVENT = 32 * 2**20  # some servers send a whole reply as one event
 _LINGER = 0.5  # seconds for the body to end once the reply has, which is about what a new connection costs
 _EVENTS, _LINES = "event-stream", "ndjson"
 _NO_SUMMARIES = r"reasoning[. ]summar"  # OpenAI gives them only to an organisation that it has verified
+
+
+class _Upload:
+    """Sends a body piece by piece, and again for each retry."""
+
+    def __init__(self, body: Body) -> None:
+        self._body = body
+        self.headers = {"content-length": str(sum(map(len, body)))}  # some servers take no chunked request
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self._body:
+            yield piece
 
 
 class HttpModel:
@@ -93,8 +105,9 @@ class HttpModel:
         """
         if not isinstance(self._wire, ChatWire):
             return None
+        upload = _Upload(self._wire.encode_for_count(request))
         try:
-            response = await self._client.post(self._url, content=self._wire.encode_for_count(request))
+            response = await self._client.post(self._url, content=upload, headers=upload.headers)
         except (httpx2.RequestError, ssl.SSLError) as error:
             raise self._lost(error) from None
         if response.is_error:
@@ -114,7 +127,7 @@ class HttpModel:
         await self._client.aclose()
 
     async def _retried(self, request: Request, report: Report, patience: float | None) -> Reply:
-        send = partial(self._send, request, self._wire.encode(request), report)
+        send = partial(self._send, request, _Upload(self._wire.encode(request)), report)
         try:
             return await send(None)
         except UnavailableError as failure:
@@ -127,12 +140,12 @@ class HttpModel:
                 has_fallback=self._has_fallback,
             )
 
-    async def _send(self, request: Request, body: bytes, report: Report, deadline: float | None) -> Reply:
-        headers, endpoint = self._wire.headers(request), self._endpoint
+    async def _send(self, request: Request, upload: _Upload, report: Report, deadline: float | None) -> Reply:
+        headers, endpoint = {**self._wire.headers(request), **upload.headers}, self._endpoint
         try:
             async with (
                 asyncio.timeout_at(deadline) as waiting,
-                self._client.stream("POST", self._url, content=body, headers=headers) as response,
+                self._client.stream("POST", self._url, content=upload, headers=headers) as response,
             ):
                 self._has_answered = True
                 kind = response.headers.get("content-type", "")
