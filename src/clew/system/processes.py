@@ -26,6 +26,9 @@ _KEPT_ERRORS = 4096
 # Each line lists the families that are alive. The input ends only if Clew has gone, however it went.
 _KEEPER = 'while read -r line; do last=$line; done; [ -z "$last" ] || exec "$0" -I -S "$1" $last'
 
+AWAIT_GATE = 'read -r _ <"/dev/fd/$CLEW_GATE" || exit; unset CLEW_GATE; '
+"""Opens the script of a `gated` shell. It shares the first line, so that line numbers in errors stay true."""
+
 
 class Child:
     def __init__(self, process: subprocess.Popen[bytes], kept_errors: int) -> None:
