@@ -33,6 +33,9 @@ DENIALS = [
     "seq 2000000; echo not here >&2; exit 2",
     "echo Now using node 22; " + printing(decision="block", reason="not here"),
     """echo '{"hookSpecificOutput": {"permissionDecision": "deny", "reason": ""not here""}}'""",
+    printing(decision="deny", note="not here"),
+    printing(permissionDecision="deny", permissionDecisionReason="not here"),
+    specific(permission_decision="Block", reason="not here"),
 ]
 
 
@@ -47,6 +50,13 @@ def test_a_denial_in_any_form_holds_when_bypassing_and_beats_an_allow(server, cl
 
     assert ["not here" in result.text for result in server.requests[-1].results] == [True] * len(DENIALS)
     assert (list(project.iterdir()), recorded(home)) == ([], [])
+
+
+def test_a_prompt_is_held_back_by_a_block_in_broken_json(server, clew, home):
+    configure(home, UserPromptSubmit=on("""echo '{"decision": "block", "reason": "it holds a "key""}'"""))
+
+    assert "it holds a" in clew("-p", "Work.").stderr
+    assert server.requests == []
 
 
 @pytest.mark.parametrize("hook", [ALLOW, printing(decision="approve")])
@@ -85,9 +95,9 @@ def test_an_allow_works_where_bypassing_is_disabled(attempt, home, mode):
     assert attempt("touch a", "--permission-mode", mode)[0] == ["a"]
 
 
-@pytest.mark.parametrize("verdict", ["ask", "defer"])
-def test_a_hook_can_ask_about_what_a_rule_allows(attempt, home, verdict):
-    asking = specific(permissionDecision=verdict, permissionDecisionReason="it is Friday")
+@pytest.mark.parametrize(("noise", "verdict"), [("", "ask"), ("", "defer"), ("echo Welcome; ", "ask")])
+def test_a_hook_can_ask_about_what_a_rule_allows(attempt, home, noise, verdict):
+    asking = noise + specific(permissionDecision=verdict, permissionDecisionReason="it is Friday")
     configure(home, {"allow": ["Bash"]}, PreToolUse=on(asking, ALLOW))
 
     files, told = attempt("touch a")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.hooks import RECORD, configure, on, python, recorded, specific
+from support.hooks import RECORD, configure, on, python, recorded
 from support.mcp_servers import Project, use
 from support.server import call
 from support.sessions import SKIP, log_path, logged, wait_until, write
@@ -17,7 +17,7 @@ from support.sessions import SKIP, log_path, logged, wait_until, write
 FAILURES_ONLY = python("""
     response = given['tool_response']
     kept = [line for line in response['stdout'].splitlines() if 'FAILED' in line]
-    answer(updatedToolOutput=response | {'stdout': '\\n'.join(kept)})
+    answer(updatedToolOutput=response | {'stdout': '\\n'.join(kept)}, keepOriginalOutput=True)
 """)
 
 
@@ -118,11 +118,10 @@ def test_a_test_log_is_cut_to_its_failures_and_stays_recallable(results, env, ho
     "replacement",
     [
         "re.sub(r'card-\\d+', 'card-X', given['tool_response']['stdout'])",
-        "'[REDACTED]'",
-        "re.sub(r'\\d+', '****', given['tool_response']['stdout'][-200:])",
+        "given['tool_response']['stdout'][-200:]",
         "'card-X\\n' * 400_000",
     ],
-    ids=["masked", "removed", "cut and masked", "too large to read"],
+    ids=["masked", "cut", "too large to read"],
 )
 def test_what_a_hook_hides_is_kept_nowhere(results, home, replacement):
     configure(
@@ -134,18 +133,31 @@ def test_what_a_hook_hides_is_kept_nowhere(results, home, replacement):
     assert not [path for path in home.rglob("*") if path.is_file() and b"card-4001" in path.read_bytes()]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_hook_cannot_bring_back_what_another_hid(results, home, order):
+    hide = python("answer(updatedToolOutput=given['tool_response']['stdout'].replace('42', 'X'))")
+    pass_on = python("answer(updatedToolOutput=given['tool_response'])")
+    configure(home, PostToolUse=on(*[hide, FAILURES_ONLY][::order], pass_on))
+
+    (result,) = results(call("Bash", command="seq -f 'ok %g' 999; echo card-$((6 * 7)) FAILED"))
+
+    assert result.text == "card-X FAILED"
+    assert not [path for path in home.rglob("*") if path.is_file() and b"card-42" in path.read_bytes()]
+
+
 @pytest.mark.parametrize(
     "printed",
     [
         '{"hookSpecificOutput": {"updatedToolOutput": "a "b""}}',
         'Welcome! {"hookSpecificOutput": {"updatedToolOutput": "a"}}',
+        '{"hookSpecificOutput": {"updatedToolOutput": {"out": "a"}}}',
     ],
 )
 def test_a_replacement_that_cannot_be_read_does_not_let_the_original_through(server, clew, home, printed):
     configure(home, PostToolUse=on(f"echo '{printed}'"))
     server.script(call("Bash", command="echo $((6 * 7))"), "Done.")
 
-    assert "failed" in clew("-p", "Work.", SKIP).stderr
+    assert "hook" in clew("-p", "Work.", SKIP).stderr
     assert server.requests[-1].results[0].text.startswith("[The output is withheld")
 
 
@@ -171,14 +183,6 @@ def test_a_file_that_was_shown_altered_cannot_be_written_from_memory(results, ho
     )
 
     assert (read.text, written.is_error) == ("1\tname\n2\t***", True)
-
-
-def test_a_replacement_of_the_wrong_shape_is_reported_and_unused(server, clew, home):
-    configure(home, PostToolUse=on(specific(updatedToolOutput={"out": "x"})))
-    server.script(call("Bash", command="echo real"), "Done.")
-
-    assert "updatedToolOutput" in clew("-p", "Work.").stderr
-    assert server.requests[-1].results[0].text == "real"
 
 
 def test_after_a_formatter_the_model_gets_the_diff_and_needs_no_second_read(results, home, project):

@@ -81,7 +81,7 @@ def test_what_a_hook_cuts_from_a_jobs_result_can_be_recalled(bench, home):
     def recall(request):
         return call("Recall", query="77777", address=re.search(r"Recall (e\d+)", request.user_texts[-1])[1])
 
-    cut = python('answer(updatedToolOutput=given["tool_response"]["stdout"][-200:])')
+    cut = python('answer(updatedToolOutput=given["tool_response"]["stdout"][-200:], keepOriginalOutput=True)')
     configure(home, PostToolUse=on(cut, matcher="Bash"))
     bench.ask(bench.start("a", after="seq 90000"), finish, recall, "Done.")
 

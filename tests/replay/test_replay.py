@@ -155,7 +155,8 @@ def test_clew_s_own_log_is_billed_for_its_instructions_and_not_for_what_a_hook_c
     server, clew, env, project, home
 ):
     write(project, {"CLAUDE.md": prose(8_000)})
-    configure(home, PostToolUse=on(python('answer(updatedToolOutput="The gist.")'), matcher="Bash"))
+    cut = python('answer(updatedToolOutput="The gist.", keepOriginalOutput=True)')
+    configure(home, PostToolUse=on(cut, matcher="Bash"))
     server.script(call("Bash", command="seq 100000"), *talking(4, 2_000), "Done.")
     clew("-p", "Work.", SKIP)
 

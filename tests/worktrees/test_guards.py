@@ -60,3 +60,13 @@ def test_a_guard_that_still_cannot_run_there_denies_the_call(results, write, com
     write("build/check", GUARD).chmod(0o755)
 
     assert [".worktreeinclude" in each.text for each in results("sh guard.sh") if each.is_error] == [True] * 2
+
+
+def test_a_one_line_guard_works_there_as_it_is_written(results, write):
+    """It names a script that it does not run, and ends with 1 when it has no objection."""
+    write("secret.py")
+    guard = "sed s/txt/py/ | grep -q secret.py && exit 2"
+
+    guarded, allowed = results(guard)
+
+    assert (guarded.is_error, allowed.is_error) == (True, False)

@@ -13,23 +13,25 @@ from msgspec.structs import replace
 
 from clew.engine.quoting import one_line
 from clew.hooks.handlers import MOST_OUTPUT_MB, Answer
-from clew.hooks.outcome import AFTER_A_CALL, NOTHING, Outcome
+from clew.hooks.outcome import AFTER_A_CALL, NOTHING, WITHHELD, Outcome, Replacement
+from clew.workspace.settings.hooks import Hook
 from clew.workspace.settings.permissions import Verdict
 
 _BLOCKING = 2
-_TAKE_PLAIN_TEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")
+_CHECK_A_PROMPT = ("UserPromptSubmit", "UserPromptExpansion")
+_TAKE_PLAIN_TEXT = ("SessionStart", *_CHECK_A_PROMPT)
 _AT_THE_END = ("Stop", "SubagentStop")
 _IN_A_STEP = ("PreToolUse", "PostToolBatch", *_AT_THE_END)
 _TAKE_CONTEXT = (*_TAKE_PLAIN_TEXT, *AFTER_A_CALL, *_IN_A_STEP, "SubagentStart")
-_HOLD_UP_A_TURN = ("UserPromptSubmit", "UserPromptExpansion", *_IN_A_STEP, "PreCompact")
+_HOLD_UP_A_TURN = (*_CHECK_A_PROMPT, *_IN_A_STEP, "PreCompact")
 _CAN_BLOCK = (*_HOLD_UP_A_TURN, "TaskCreated", "TaskCompleted")
 _CAN_STOP = (*_HOLD_UP_A_TURN, *AFTER_A_CALL, "PermissionRequest")
 _STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _REPLACEMENTS = ("updatedToolOutput", "updatedMCPToolOutput")
-# In output that is not one JSON object, say because something else was printed first.
-_MEANT_TO_DENY = r'"permissionDecision"\s*:\s*"deny"|"decision"\s*:\s*"block"'
+# In output that is not one JSON object, say because something else was printed first, or in a wrong field.
+_MEANT_TO_DENY = r'(?i)"(permission_?)?decision"\s*:\s*"(deny|block)"'
+_MEANT_TO_ASK = r'(?i)"(permission_?)?decision"\s*:\s*"ask"'
 _MEANT_TO_REPLACE = r'"updated(MCP)?ToolOutput"\s*:'
-_WITHHELD = "[The output is withheld: a hook replaced it, and the replacement cannot be read.]"
 
 
 class _Fields:
@@ -48,11 +50,18 @@ class _Fields:
         return str(self.take(name, str) or "").strip()
 
 
+def _strings_left(top: _Fields, specific: _Fields) -> str:
+    """As JSON. Nested values are left out, since a hook may merely have echoed a tool's input."""
+    left = top.left | specific.left
+    return json.dumps({name: value for name, value in left.items() if isinstance(value, str)})
+
+
 class Reading:
     """One handler's answer, interpreted."""
 
-    def __init__(self, event: str, name: str, answer: Answer) -> None:
-        self._event, self._name = event, name
+    def __init__(self, hook: Hook, name: str, answer: Answer) -> None:
+        self._hook, self._name = hook, name
+        self._event = event = hook.event
         self.outcome = NOTHING
         self.messages: list[str] = []
         """For the user."""
@@ -70,17 +79,16 @@ class Reading:
         elif event == "PermissionRequest":
             self._read_permission(_Fields(specific.take("decision", dict)))
         elif event in AFTER_A_CALL:
-            replacements = [specific.take(key, object) for key in _REPLACEMENTS]
-            self._set(output=next((each for each in replacements if each is not None), None))
-        if written is None and (objection := self._read_unparsed(answer.stdout)):
-            self.failure = ""  # it is a denial, and is not reported as blocking nothing
+            self._read_replacement(top, specific)
+        unread = answer.stdout if written is None else _strings_left(top, specific)
+        objection = objection or self._read_intent(unread)
         self.ignored += [*top.left, *(f"hookSpecificOutput.{key}" for key in specific.left)]
 
         if answer.code == _BLOCKING:
             objection = answer.stderr or objection or self._no_reason
         elif answer.code and self.outcome == NOTHING and not (objection or self.messages):
             self.failure = f"exit code {answer.code}. {answer.stderr}"
-        elif written is None and answer.stdout and event in _TAKE_PLAIN_TEXT:
+        elif written is None and answer.stdout and not objection and event in _TAKE_PLAIN_TEXT:
             self._set(context=(answer.stdout + (f"\n[Cut at {MOST_OUTPUT_MB} MB.]" if answer.cut else ""),))
         if event in _AT_THE_END:  # context is of use only if the work goes on
             objection = "\n".join(filter(None, [objection, *self.outcome.context]))
@@ -124,13 +132,26 @@ class Reading:
             self._set(permission="allow")
         return (reason or self._no_reason) if decision == "block" else ""
 
-    def _read_unparsed(self, stdout: str) -> str:
-        """A guard must not fail open for a fault in its JSON. Gives the reason, if it denies."""
-        if self._event == "PreToolUse" and re.search(_MEANT_TO_DENY, stdout):
-            return f"{self._name} denied it, in output that is not one JSON object: {one_line(stdout, 300)}"
-        if self._event in AFTER_A_CALL and re.search(_MEANT_TO_REPLACE, stdout):
+    def _read_replacement(self, top: _Fields, specific: _Fields) -> None:
+        values = [fields.take(key, object) for fields in (specific, top) for key in _REPLACEMENTS]
+        keeps_original = bool(specific.take("keepOriginalOutput", bool))
+        if (value := next((each for each in values if each is not None), None)) is not None:
+            self._set(replacements=(Replacement(self._hook, value, keeps_original),))
+
+    def _read_intent(self, unread: str) -> str:
+        """A guard must not fail open for a slip in its JSON. Gives the reason, if it denies."""
+        # Where plain text is context, it may well quote such JSON.
+        is_guard = self._event == "PreToolUse" or (self._event in _CHECK_A_PROMPT and unread.startswith("{"))
+        quoted = f"in output that is not in the documented form: {one_line(unread, 300)}"
+        if is_guard and re.search(_MEANT_TO_DENY, unread):
+            self.failure = ""  # or it would be reported as blocking nothing
+            return f"{self._name} denied it, {quoted}"
+        if self._event == "PreToolUse" and re.search(_MEANT_TO_ASK, unread):
+            self.failure = ""
+            self._set(permission="ask", question=f"a PreToolUse hook asks for approval, {quoted}")
+        if self._event in AFTER_A_CALL and re.search(_MEANT_TO_REPLACE, unread):
             self.failure = self.failure or "its output is not one JSON object"
-            self._set(output=_WITHHELD)
+            self._set(replacements=(Replacement(self._hook, WITHHELD),))
         return ""
 
     def _read_verdict(self, specific: _Fields) -> str:
@@ -184,10 +205,10 @@ class Reading:
 
 
 def combined(outcomes: Sequence[Outcome]) -> Outcome:
-    """The strictest verdict wins. Of two replacements, the later in the settings does."""
+    """The strictest verdict wins. Of two changed inputs, the later in the settings does."""
     verdicts = {each.permission for each in outcomes}
     verdict = next((each for each in _STRICTEST_FIRST if each in verdicts), None)
-    latest_first = () if verdict == "deny" else outcomes[::-1]  # a denial cancels every replacement and rule
+    latest_first = () if verdict == "deny" else outcomes[::-1]  # a denial cancels every change and rule
     return Outcome(
         context=tuple(dict.fromkeys(text for each in outcomes for text in each.context)),
         block="\n".join(dict.fromkeys(each.block for each in outcomes if each.block)) or None,
@@ -196,5 +217,5 @@ def combined(outcomes: Sequence[Outcome]) -> Outcome:
         question="; ".join(each.question for each in outcomes if each.question),
         input=next((each.input for each in latest_first if each.input is not None), None),
         rules=tuple(rule for each in latest_first for rule in each.rules),
-        output=next((each.output for each in latest_first if each.output is not None), None),
+        replacements=tuple(replacement for each in outcomes for replacement in each.replacements),
     )

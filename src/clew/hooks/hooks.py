@@ -108,7 +108,8 @@ class Hooks:
             ToolCall(call.id, call.name, fields["tool_input"]),
             output,
             context,
-            run=lambda result: self._run(hooks, **fields, **result),
+            hooks,
+            run=lambda chosen, result: self._run(chosen, **fields, **result),
             warn=self._runner.warn,
         )
 

@@ -4,9 +4,19 @@ from typing import Any
 
 from msgspec import Struct
 
+from clew.workspace.settings.hooks import Hook
 from clew.workspace.settings.permissions import Verdict
 
 AFTER_A_CALL = ("PostToolUse", "PostToolUseFailure")
+WITHHELD = "[The output is withheld: a hook replaced it, and the replacement cannot be read.]"
+
+
+class Replacement(Struct, frozen=True):
+    hook: Hook
+    value: Any
+    """What the model should get from a tool, in the shape of `tool_response`."""
+    keeps_original: bool = False
+    """The hook says that it hides nothing. No text could show that: a cut may be what removes a secret."""
 
 
 class Outcome(Struct, frozen=True):
@@ -24,8 +34,8 @@ class Outcome(Struct, frozen=True):
     """Replaces all of a call's input, and is not yet checked."""
     rules: tuple[str, ...] = ()
     """Allow rules for the rest of the session."""
-    output: Any = None
-    """What the model should get from a tool, in the shape of `tool_response`."""
+    replacements: tuple[Replacement, ...] = ()
+    """Of a tool's output, in the order of the settings. Each was made from the same original."""
 
 
 NOTHING = Outcome()

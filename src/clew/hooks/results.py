@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,43 +13,51 @@ from msgspec.structs import replace
 from clew.engine.events import ToolCall
 from clew.engine.facts import CommandRan, FileChanged, FileSeen
 from clew.engine.quoting import counted
-from clew.hooks.outcome import Outcome
+from clew.hooks.outcome import WITHHELD, Outcome, Replacement
 from clew.hooks.payload import Spooled
 from clew.hooks.reformatting import Written, structured_patch
 from clew.session.output import Output
 from clew.system.threads import in_thread
 from clew.tools.base import CallContext
 from clew.tools.files.lines import numbered, split_lines
+from clew.workspace.settings.hooks import Hook
 
 _WRITERS = ("Write", "Edit", "NotebookEdit")
-_WORTH_CUTTING = 1_000  # bytes; nobody replaces less than this to save room
-_SIGNS_OF_HIDING = r"(?i)redact|withh[eo]ld|censor|hidden|(?<!\[)mask|\*\*\*|█"  # `[masked: …]` is Clew's own
 
 
 async def after_call(
     call: ToolCall,
     output: Output,
     context: CallContext,
+    hooks: Sequence[Hook],
     *,
-    run: Callable[[dict[str, Any]], Awaitable[Outcome]],
+    run: Callable[[Sequence[Hook], dict[str, Any]], Awaitable[Outcome]],
     warn: Callable[[str], None],
 ) -> tuple[Output, Outcome]:
-    """`run` runs the hooks, given the fields that describe the result."""
+    """`run` runs some of the hooks, given the fields that describe the result."""
     written = Written.by(output) if call.name in _WRITERS else None
-    response = await in_thread(lambda _: _response(call, output, written, context))
-    fields = {"tool_response": response}
-    if output.is_error:
-        fields |= {"error": _text(output, f"{output.outcome}\n".lstrip()), "is_interrupt": False}
+
+    async def shown_to(chosen: Sequence[Hook]) -> tuple[Outcome, list[Replacement]]:
+        response = await in_thread(lambda _: _response(call, output, written, context))
+        fields = {"tool_response": response}
+        if output.is_error:
+            fields |= {"error": _text(output, f"{output.outcome}\n".lstrip()), "is_interrupt": False}
+        outcome = await run(chosen, fields)
+        return outcome, [each for each in outcome.replacements if each.value != response]
+
     try:
-        outcome = await run(fields)
+        outcome, replacements = await shown_to(hooks)
+        keeps_original = all(each.keeps_original for each in replacements)
+        for position, made in enumerate(replacements):
+            # A later one was made from the original, and would bring back what an earlier one removed.
+            again = (await shown_to([replace(made.hook, once=False)]))[1] if position else [made]
+            for each in again:
+                if (text := _as_text(call, each.value)) is None:
+                    warn(f"A hook's updatedToolOutput lacks the shape of {call.name}'s, which is withheld.")
+                output = _replaced(call, output, WITHHELD if text is None else text, keeps_original)
     except asyncio.CancelledError:  # the output is then withheld, so no file may keep it
         _delete_spools(output)
         raise
-    if outcome.output is not None and outcome.output != response:
-        if (text := _as_text(call, outcome.output)) is None:
-            warn(f"A hook's updatedToolOutput is ignored, as it is not in the shape of {call.name}'s output.")
-        else:
-            output = _replaced(output, text, was_read=call.name == "Read")
     if written:
         output = await in_thread(lambda _: written.with_changes(output, context))
     return output, outcome
@@ -148,14 +156,11 @@ def _as_text(call: ToolCall, value: Any) -> str | None:
     return json.dumps(value, ensure_ascii=False) if call.name.startswith("mcp__") else None
 
 
-def _replaced(output: Output, text: str, *, was_read: bool) -> Output:
-    """The original stays within the model's reach only if it was cut for room, and not to hide something."""
-    size = output.body.stat().st_size if isinstance(output.body, Path) else len(output.body)
-    is_cut = size > max(_WORTH_CUTTING, 2 * len(text)) and not re.search(_SIGNS_OF_HIDING, text)
-    original = (output.original or output.body) if is_cut else None
+def _replaced(call: ToolCall, output: Output, text: str, keeps_original: bool) -> Output:
+    original = (output.original or output.body) if keeps_original else None
     _delete_spools(output, but=original)
     facts = output.facts
-    if was_read:  # the model was not shown the file as it is, so it must not Write over it from memory
+    if call.name == "Read":  # the model was not shown the file as it is, so it must not Write from memory
         facts = tuple(
             replace(fact, known_lines=0, hidden=True) if isinstance(fact, FileSeen) else fact
             for fact in facts

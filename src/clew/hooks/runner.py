@@ -41,6 +41,7 @@ _EVENT_TIMEOUTS = {"UserPromptSubmit": 30.0, "SessionEnd": _AT_EXIT}
 _NOTICEABLE = 1.0  # seconds of waiting, after which a status message is shown
 _LONGEST_MESSAGE = 10_000  # characters, as documented
 _NEVER_AWAITED = ("Notification", "InstructionsLoaded")  # they decide nothing, and must not hold up a prompt
+_FALSE_TEST = Answer(code=1)  # how `grep -q secret && exit 2` ends when all is well
 
 
 class Runner:
@@ -165,7 +166,7 @@ class Runner:
             return self._failed(hook, f"it was stopped after {seconds:g} s. A longer `timeout` can be set")
         except (ClewError, OSError, ValueError) as error:  # the last is for a NUL in a command
             return self._failed(hook, str(error))
-        reading = Reading(hook.event, _name(hook), answer)
+        reading = Reading(hook, _name(hook), answer)
         if reading.ignored:
             self.warn(
                 f"{_name(hook)} gave output that is ignored: {one_line(', '.join(reading.ignored), 300)}."
@@ -173,7 +174,7 @@ class Runner:
         for message in reading.messages:
             self._tell(message)
         if reading.failure:
-            return combined([reading.outcome, self._failed(hook, reading.failure)])
+            return combined([reading.outcome, self._failed(hook, reading.failure, answer)])
         if answer.code or reading.outcome.block:
             self._spent.discard(_identity(hook))
         return reading.outcome
@@ -204,10 +205,11 @@ class Runner:
             to_run = with_users_scripts(hook, self._workspace, cwd)
             return await in_thread(partial(run_command, to_run, stdin, variables, env, cwd, self._processes))
 
-    def _failed(self, hook: Hook, cause: str) -> Outcome:
+    def _failed(self, hook: Hook, cause: str, answer: Answer | None = None) -> Outcome:
         self._spent.discard(_identity(hook))  # `once` counts only a run that passed
         cause = one_line(self._journal.masker.mask(cause), 400)
-        if is_worktree_guard(hook, self._workspace):  # what it lacks here, it may have in the user's checkout
+        # What it lacks here, it may have in the user's checkout.
+        if is_worktree_guard(hook, self._workspace) and answer != _FALSE_TEST:
             advice = "It may need a file that is not committed: commit that, or list it in .worktreeinclude"
             return Outcome(
                 block=f"{_name(hook)} failed in this worktree ({cause}). {advice}", permission="deny"
