@@ -63,7 +63,7 @@ def site():
         ("kill -9 $$", "exit code 137"),
         ("echo '{\"decision\": block}'", "not valid JSON"),
         ("echo {; seq 2000000", "over 2 MB"),
-        ({"command": "missing-program", "args": []}, "No such file"),
+        ({"command": "missing-program", "args": []}, "missing-program: not found"),
         ("echo \0", "null"),
         ({"command": "yes", "timeout": 0.2}, "stopped after 0.2 s"),
         ({"type": "http", "url": "http://[broken"}, "its `url`"),
@@ -147,7 +147,8 @@ def test_a_command_has_no_terminal_and_no_provider_key(attempt, home, project):
     assert (f"CLAUDE_PROJECT_DIR={project}\n" in listed, "API_KEY" in listed) == (True, False)
 
 
-def test_a_hook_does_not_run_on_if_clew_is_killed_just_as_it_starts(server, env, home, project):
+@pytest.mark.parametrize("where", ["in a shell", "with args", "in a skill"])
+def test_a_command_does_not_run_on_if_clew_is_killed_just_as_it_starts(server, env, home, project, where):
     killed_at_once = """if True:
         import os, subprocess
         from clew.cli.main import main
@@ -155,16 +156,18 @@ def test_a_hook_does_not_run_on_if_clew_is_killed_just_as_it_starts(server, env,
         class Popen(subprocess.Popen):
             def __init__(self, command, **options):
                 super().__init__(command, **options)
-                if command[-1].endswith("touch ran"):
+                if " ".join(command).endswith("touch ran"):
                     print(self.pid, flush=True)
                     os.kill(os.getpid(), 9)
 
         subprocess.Popen = Popen
         main()
     """
-    configure(home, SessionStart=on("touch ran"))
+    hooks = {"in a shell": "touch ran", "with args": {"command": "touch", "args": ["ran"]}}
+    configure(home, SessionStart=on(hooks.get(where, "true")))
+    write(home, {".claude/skills/work/SKILL.md": "!`touch ran`"})
 
-    pid = int(Command(env, project, sys.executable)("-c", killed_at_once, "-p", "Work.").stdout)
+    pid = int(Command(env, project, sys.executable)("-c", killed_at_once, "-p", "/work", SKIP).stdout)
 
     wait_until(lambda: not is_running(pid))
     assert not (project / "ran").exists()

@@ -13,7 +13,7 @@ from pathlib import Path
 from clew.engine.quoting import one_line
 from clew.store.files import SessionFiles
 from clew.system.environment import child_environment, find_program
-from clew.system.processes import Processes
+from clew.system.processes import AWAIT_GATE, Processes
 from clew.system.threads import Stop, in_thread
 from clew.workspace.settings.hooks import Hook
 
@@ -72,12 +72,14 @@ class Exports:
         return kept | {name: value for name, value in after.items() if before.get(name) != value}
 
     def _evaluate(self, script: bytes, env: Mapping[str, str], cwd: Path, stop: Stop) -> tuple[str, str]:
-        command = [find_program("bash", env) or "/bin/bash", "-c", _SCRIPT]
+        command = [find_program("bash", env) or "/bin/bash", "-c", AWAIT_GATE + _SCRIPT]
         with tempfile.TemporaryFile() as lines:
             lines.write(script)
             lines.seek(0)
             inherited = child_environment(env, cwd)
-            with self._processes.start(command, cwd, inherited, stdin=lines, stderr=subprocess.PIPE) as child:
+            with self._processes.start(
+                command, cwd, inherited, stdin=lines, stderr=subprocess.PIPE, gated=True
+            ) as child:
                 printed = b"".join(child.output(_TIME_LIMIT, stop))
         return os.fsdecode(printed), one_line(child.errors.decode(errors="replace"), 300)
 

@@ -16,7 +16,7 @@ from clew.permissions.access import Access, Harmless
 from clew.session.output import Output
 from clew.store.home import make_private
 from clew.system.environment import child_environment, find_program
-from clew.system.processes import Processes
+from clew.system.processes import AWAIT_GATE, Processes
 from clew.system.threads import Stop, in_thread
 from clew.tools.base import CallContext, Tool, ToolError
 from clew.tools.shell.bash import default_seconds
@@ -72,7 +72,7 @@ def _run(command: str, skill: Skill, workspace: Workspace, given: Mapping[str, s
             make_private(Path(env["CLAUDE_PLUGIN_DATA"]))
         with (
             closing(Processes()) as processes,
-            processes.start([bash, "-c", command], workspace.cwd, env) as child,
+            processes.start([bash, "-c", AWAIT_GATE + command], workspace.cwd, env, gated=True) as child,
         ):
             for chunk in child.output(seconds, stop):
                 kept += chunk[: _KEPT_BYTES + masker.reach - len(kept)]

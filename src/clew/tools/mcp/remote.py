@@ -11,7 +11,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from clew.system.environment import child_environment
-from clew.system.processes import Processes
+from clew.system.processes import AWAIT_GATE, Processes
 from clew.system.threads import Stop, in_thread
 from clew.tools.mcp.errors import ServerError
 from clew.tools.mcp.oauth import http_client, stored_login
@@ -64,8 +64,11 @@ class Remote:
         server, cwd = self._server, self._workspace.cwd
         env = child_environment(self._workspace.env, cwd) | server.env
         env |= {"CLAUDE_CODE_MCP_SERVER_NAME": server.name, "CLAUDE_CODE_MCP_SERVER_URL": server.url}
-        command = ["/bin/sh", "-c", server.headers_helper or ""]
-        with closing(Processes()) as processes, processes.start(command, cwd, env, stderr=PIPE) as child:
+        command = ["/bin/sh", "-c", AWAIT_GATE + (server.headers_helper or "")]
+        with (
+            closing(Processes()) as processes,
+            processes.start(command, cwd, env, stderr=PIPE, gated=True) as child,
+        ):
             printed = b"".join(child.output(_HELPER_SECONDS, stop))
         if child.exit_code is None:
             raise ServerError(f"its headersHelper took over {_HELPER_SECONDS} s")
