@@ -347,3 +347,17 @@ def test_words_queued_during_a_compaction_in_mid_turn_arrive_once_before_any_cal
 
     assert converse(work, Options(project, env)).text == "Stopped."
     assert [request.text.count("Stop, please.") for request in server.ordinary] == [0, 0, 0, 0, 1, 1]
+
+
+def test_a_function_may_be_named_like_a_misspelling_of_a_built_in_tool(server):
+    def read() -> str:
+        """Reads the gauge."""
+        return "Seven."
+
+    heard = []
+    server.script(call("read"), "Done.")
+
+    Agent(listener=heard.append, tools=[read]).run("Go.")
+
+    assert server.requests[-1].results[0].text == "Seven."
+    assert [each for each in heard if isinstance(each, events.Note)] == []

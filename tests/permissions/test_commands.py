@@ -76,6 +76,8 @@ NOT_READ_ONLY = lines(r"""
     git diff --outp a.py
     git diff ../outside/notes a.py
     git grep -Otool needle
+    git grep --untracked --no-exclude-standard KEY
+    git log -p --submodule=diff
     git -c core.pager=tool log
     git --git-dir=other status
     git -C .. status
@@ -336,6 +338,29 @@ def test_git_queries_ask_where_an_untrusted_repository_names_a_program(under, pr
     with (project / ".git/config").open("a") as config:
         config.write(f"{setting}\n")
     assert (under().bash("git status"), under(trusted=True).bash("git status")) == (verdict, "allow")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "verdict"),
+    [
+        ("config", "", "allow"),
+        ("config", "[core]\nfsmonitor = ./tool\n", "ask"),
+        ("hooks/post-index-change", "#!/bin/sh\n", "ask"),
+    ],
+)
+def test_git_queries_ask_where_a_submodule_names_a_program(under, project, env, file, text, verdict):
+    store = project / ".git/modules/sub"
+    store.parent.mkdir()
+    for arguments in (
+        ["init", "-q"],
+        ["init", "-q", f"--separate-git-dir={store}", "sub"],
+        ["update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},sub"],
+    ):
+        subprocess.run(["git", *arguments], cwd=project, env=env, check=True)
+    (store / "hooks").mkdir(exist_ok=True)
+    with (store / file).open("a") as written:
+        written.write(text)
+    assert under().bash("git status") == verdict
 
 
 def test_a_search_that_would_open_a_denied_file_is_not_read_only(under):

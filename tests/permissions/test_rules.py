@@ -123,3 +123,8 @@ print(*{"tree_sitter", "pathspec", "wcmatch", "bracex", "clew.shell.runs"} & set
 
 def test_a_pasted_no_break_space_does_not_disarm_a_deny_rule(under):
     assert under(allow=["Bash"], deny=["Bash(git\N{NO-BREAK SPACE}push *)"]).bash("git push") == "deny"
+
+
+@pytest.mark.parametrize("rule", ["SlashCommand", "SlashCommand:/deploy:*", "SlashCommand(/deploy)"])
+def test_a_rule_under_a_tools_earlier_name_still_forbids(under, rule):
+    assert under(deny=[rule]).decide("Skill", Harmless("deploy now")).verdict == "deny"

@@ -47,19 +47,20 @@ class Policy:
         plan: Path | None = None,
         reads_freely: bool = True,
         search_path: str = "",
+        given: Sequence[str] = (),
     ) -> None:
         """`cwd` is the start directory, and `readable` are further folders that may be read unasked.
 
         `writable` are the agent's own folders, such as its memory's, which it may also change unasked.
         So it may its `plan`, the one file that plan mode leaves open.
         Without `reads_freely`, even a file in the working directories needs a rule to be read.
-        `search_path` is the PATH of commands.
+        `search_path` is the PATH of commands, and `given` are the names of a program's own tools.
         Raises RuleError for a malformed deny or ask rule.
         """
         self.warnings: list[str] = []
         self._settings = settings
-        self._cwd, self._search_path = cwd, search_path
-        rules = parse_rules(settings.rules, self.warnings)
+        self._cwd, self._search_path, self._given = cwd, search_path, given
+        rules = parse_rules(settings.rules, self.warnings, given)
         self._forbidding = [rule for rule in rules if rule.verdict != "allow"]
         self._allowing = [rule for rule in rules if rule.verdict == "allow"]
         self._grants: dict[tuple[str, ...], _Grants] = {}
@@ -128,7 +129,8 @@ class Policy:
     def _granted(self, allowed: Sequence[str]) -> _Grants:
         key = tuple(allowed)
         if key not in self._grants:
-            session = parse_rules([WrittenRule("allow", text, "this session", self._cwd) for text in key], [])
+            approved = [WrittenRule("allow", text, "this session", self._cwd) for text in key]
+            session = parse_rules(approved, [], self._given)
             self._grants = {key: _Grants([*self._allowing, *session], self._files)}
         return self._grants[key]
 

@@ -1,7 +1,7 @@
 """Rules as users write them. One that forbids is enforced or is an error, and is never dropped."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
@@ -16,6 +16,7 @@ from clew.workspace.settings.permissions import Verdict, WrittenRule
 
 # The rule that covers each file tool besides its own.
 FAMILIES = {"Grep": "Read", "Glob": "Read", "Write": "Edit", "MultiEdit": "Edit", "NotebookEdit": "Edit"}
+_RENAMED = {"Task": "Agent", "SlashCommand": "Skill", "BashOutput": "TaskOutput", "KillShell": "TaskStop"}
 # For tools whose specifier may hold a colon of its own: the main field, then the other parameters.
 _FIELDS = {
     "Bash": "command timeout description run_in_background dangerouslyDisableSandbox",
@@ -30,6 +31,7 @@ _FIELDS = {
 _OTHER_TOOLS = (
     "AskUserQuestion|Compact|Cron\\w+|(Enter|Exit)(PlanMode|Worktree)|Forbid|LSP?|\\w+McpResources?Tool"
     "|Monitor|MultiEdit|Notebook(Edit|Read)|PowerShell|Recall|ScheduleWakeup|SendMessage|SlashCommand"
+    "|StructuredOutput"
     "|Task\\w+|Todo(Read|Write)|Tool(Call|Search)|Web(Fetch|Search)|Workflow|mcp__.+|.*\\*.*"
 )
 
@@ -89,13 +91,18 @@ def is_rule_list(text: str) -> bool:
     return bool(names) and all(known)
 
 
-def parse_rules(written: Iterable[WrittenRule], warnings: list[str]) -> list[Rule]:
-    """Raises RuleError for a malformed deny or ask rule. A malformed allow rule only adds a warning."""
+def parse_rules(
+    written: Iterable[WrittenRule], warnings: list[str], given: Collection[str] = ()
+) -> list[Rule]:
+    """Raises RuleError for a malformed deny or ask rule. A malformed allow rule only adds a warning.
+
+    `given` are the names of a program's own tools.
+    """
     rules = []
     for each in written:
         label = f"The {each.verdict} rule {each.text!r} in {each.source}"
         try:
-            rule, remark = _parse(each)
+            rule, remark = _parse(each, given)
         except RuleError as error:
             if each.verdict != "allow":
                 raise RuleError(f"{label} is malformed: {error}.") from None
@@ -133,15 +140,17 @@ def fits(pieces: list[str], text: str) -> bool:
     return text.endswith(pieces[-1], at)
 
 
-def _parse(written: WrittenRule) -> tuple[Rule, str | None]:
-    found = re.fullmatch(r"(?s)([\w*.-]+)(?:\(\s*(\S.*?)\s*\))?", written.text.strip())
+def _parse(written: WrittenRule, given: Collection[str]) -> tuple[Rule, str | None]:
+    # Claude Code once documented `SlashCommand:/name`.
+    text = re.sub(r"^SlashCommand[:(]/(.*?)\)?$", r"Skill(\1)", written.text.strip())
+    found = re.fullmatch(r"(?s)([\w*.-]+)(?:\(\s*(\S.*?)\s*\))?", text)
     if not found:
         raise RuleError("write Tool or Tool(specifier), such as Bash(git push *)")
-    tool = "Agent" if found[1] == "Task" else found[1]
+    tool = _RENAMED.get(found[1], found[1])
     if tool.startswith("mcp__"):
         tool = tool.replace(".", "_")  # as in the name that the model is given
     specifier = None if found[2] == "*" else found[2]
-    if tool not in _FIELDS and not re.fullmatch(_OTHER_TOOLS, tool):
+    if tool not in (*_FIELDS, *given) and not re.fullmatch(_OTHER_TOOLS, tool):
         _check_spelling(tool)
         return Rule(written, tool, specifier), "names no tool that Clew knows"
     if "*" in tool and written.verdict == "allow" and not re.match(r"mcp__[^*]+__", tool):

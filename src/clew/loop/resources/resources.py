@@ -161,4 +161,5 @@ class Resources:
             writable=[memory.folder] if memory else [],
             plan=None if self.role.depth else plan,
             search_path=workspace.env.get("PATH", ""),
+            given=[tool.name for tool in self.given],
         )

@@ -12,10 +12,11 @@ _SHOW_CONTENTS = ("diff", "log", "show", "blame", "grep", "cat-file", "diff-tree
 _SHOW_NAMES = (
     r"status|rev-parse|rev-list|ls-files|ls-tree|describe|merge-base|show-ref|for-each-ref|check-ignore"
 )
-# Each of these writes a file, runs a program or reads outside the repository. Git accepts any prefix of them.
+# Each of these writes a file, runs a program or reads what git does not track. Any prefix of one will do.
 _REFUSED = (
     "--output --ext-diff --textconv --filters --no-index --open-files-in-pager --contents --show-signature"
     " --help --exclude-from --file --pathspec-from-file --ignore-revs-file --resolve-git-dir"
+    " --untracked --submodule"
 )
 _REFUSED_LETTERS = {"grep": "Of", "blame": "S", "ls-files": "X"}
 _FILTERS = "--list --contains: --merged? --no-merged? --points-at: --sort: --format:"

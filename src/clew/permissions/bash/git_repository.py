@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,10 +13,12 @@ _TIME_LIMIT = 10  # seconds
 _RUNS_PROGRAM = (
     r"core\.fsmonitor\n(?!(true|false)$)|diff\.(external|.*\.(command|textconv))\n|gpg\.(.*\.)?program\n"
     r"|filter\..*\.(clean|smudge|process)\n(?!git-lfs [\w %-]*$)"
+    r"|diff\.submodule\ndiff$"  # it opens submodules that are no longer checked out
 )
 # A query in a partial clone fetches what it lacks.
 _PARTIAL_CLONE = r"(remote\..*\.promisor|extensions\.partialclone)\b"
 _RUNS_ON_FETCH = r"(core\.(sshcommand|gitproxy|askpass)|remote\..*\.uploadpack|credential\..*|protocol\..*)\n"
+_SUBMODULE_ENTRY = r"\x00160000 [^\t]*\t([^\0]*)"  # in `git ls-files -z --stage`
 
 
 def is_own_repository(folder: str, working: Collection[str]) -> bool:
@@ -35,7 +37,7 @@ def is_own_repository(folder: str, working: Collection[str]) -> bool:
 
 
 def names_programs(folder: str, home: str, search_path: str) -> bool:
-    """In its own configuration, which a clone does not bring along and an archive does."""
+    """In its own configuration or a submodule's, which a clone does not bring along and an archive does."""
     root = git.repository_root(Path(folder))
     return root is not None and _names_programs(root, home, search_path or os.defpath)
 
@@ -43,12 +45,20 @@ def names_programs(folder: str, home: str, search_path: str) -> bool:
 @lru_cache(maxsize=16)
 def _names_programs(root: Path, home: str, search_path: str) -> bool:
     env = {"HOME": home, "PATH": search_path}
+    pending, seen = {root}, set[Path]()
     try:
-        listed = git.records(
-            git.run(root, env, "config", "-z", "--list", "--show-scope", time_limit=_TIME_LIMIT)
-        )
+        while pending:
+            seen.add(checkout := pending.pop())
+            if _configures_program(checkout, env):
+                return True
+            pending |= set(_submodules(checkout, env)) - seen
     except git.GitError:
         return True
+    return False
+
+
+def _configures_program(root: Path, env: Mapping[str, str]) -> bool:
+    listed = git.records(_ask(root, env, "config", "-z", "--list", "--show-scope"))
     own = [
         entry
         for scope, entry in zip(listed[::2], listed[1::2], strict=True)
@@ -59,7 +69,23 @@ def _names_programs(root: Path, home: str, search_path: str) -> bool:
         return any(re.match(pattern, entry) for entry in own)
 
     hook_folders = [entry.partition("\n")[2] for entry in own if entry.startswith("core.hookspath\n")]
-    has_hook = any(
-        os.path.lexists(root / each / "post-index-change") for each in (".git/hooks", *hook_folders)
-    )
+    hook_folders.append(f"{_where(root, env, '--git-common-dir')}/hooks")
+    has_hook = any(os.path.lexists(root / each / "post-index-change") for each in hook_folders)
     return has_hook or has(_RUNS_PROGRAM) or (has(_PARTIAL_CLONE) and has(_RUNS_ON_FETCH))
+
+
+def _submodules(root: Path, env: Mapping[str, str]) -> Iterator[Path]:
+    """Those that are checked out. A query looks into each, under its own configuration."""
+    top = _where(root, env, "--show-toplevel")
+    staged = _ask(root, env, "ls-files", "-z", "--stage", "--full-name")
+    for name in re.findall(_SUBMODULE_ENTRY, f"\0{staged}"):
+        if os.path.lexists(top / name / ".git"):
+            yield Path(os.path.realpath(top / name))
+
+
+def _where(root: Path, env: Mapping[str, str], option: str) -> Path:
+    return root / _ask(root, env, "rev-parse", option).removesuffix("\n")
+
+
+def _ask(root: Path, env: Mapping[str, str], *arguments: str) -> str:
+    return git.run(root, env, *arguments, time_limit=_TIME_LIMIT)
