@@ -1,6 +1,8 @@
 """The skills, maxTurns and initialPrompt of the definition that `--agent` names."""
 
 import asyncio
+import re
+import subprocess
 
 import pytest
 
@@ -78,3 +80,31 @@ def test_a_repositorys_initial_prompt_waits_for_trust(server, project):
     converse("Hi.")
 
     assert "production" not in server.requests[0].text
+
+
+def test_it_keeps_its_own_notes_even_without_the_file_tools(server, home, project):
+    def note(request):
+        folder = re.search(r"the folder (\S+agent-memory/own)\.", request.text)[1]
+        return call("Write", file_path=f"{folder}/b.md", content="") + call(
+            "Write", file_path="c", content=""
+        )
+
+    write(home, {".claude/agent-memory/own/MEMORY.md": "- The tests are slow."})
+    define(home, "own", memory="user", tools="Grep")
+    server.script(note, "Done.")
+
+    converse("Work.", permission_mode="acceptEdits")
+
+    assert "The tests are slow." in server.requests[0].text
+    assert [result.is_error for result in server.requests[-1].results] == [False, True]
+
+
+def test_with_isolation_it_leaves_the_users_checkout_alone(server, env, home, project):
+    for command in ("init -q", "-c user.name=A -c user.email=a@example.com commit --allow-empty -qm First"):
+        subprocess.run(["git", *command.split()], cwd=project, env=env, check=True)
+    define(home, "own", isolation="worktree")
+    server.script(call("Write", file_path="made", content=""), "Done.")
+
+    converse("Work.", permission_mode="acceptEdits")
+
+    assert ((project / "made").exists(), len(list(home.rglob("worktrees/*/made")))) == (False, 1)

@@ -136,7 +136,7 @@ def test_tools_limits_what_is_offered_and_what_runs_in_subagents_too(server, cle
 
 @pytest.mark.parametrize("choice", [("--agent", "critic"), ("--settings", '{"agent": "critic"}')])
 def test_the_conversation_can_run_by_an_agents_definition(server, clew, home, project, choice):
-    definition = "description: Reviews\nmodel: haiku\ntools: Read, Agent, Bash(echo *)\nmemory: user"
+    definition = "description: Reviews\nmodel: haiku\ntools: Read, Agent, Bash(echo *)\nomitClaudeMd: true"
     write(home, {".claude/agents/critic.md": f"---\nname: critic\n{definition}\n---\nYou find fault."})
     trying = (
         call("Bash", command="echo hi")
@@ -152,7 +152,7 @@ def test_the_conversation_can_run_by_an_agents_definition(server, clew, home, pr
     assert [[one.is_error for one in server.requests[at].results] for at in (1, 3)] == [
         [False, True, True]
     ] * 2
-    assert (list(project.iterdir()), "ignored: memory" in run.stderr) == ([], True)
+    assert (list(project.iterdir()), "ignored: omitClaudeMd" in run.stderr) == ([], True)
 
 
 def test_without_persistence_nothing_is_kept_and_a_resumed_session_stays_as_it_was(

@@ -62,12 +62,15 @@ class Workspace:
         self._instructions = Instructions(places, scopes, reader, added)
         self.skills = Skills(places, scopes, reader, added)
         self.auto_memory: Memory | None = None if flags.bare else memory_for(places, scopes, reader)
-        self.memory_folder = self.auto_memory.folder if self.auto_memory else None
 
         self.agent_name = flags.agent or (None if flags.bare else scopes.first(lambda values: values.agent))
         """The definition that the main conversation runs by. What it says outranks the settings."""
         definitions = self.agents() if self.agent_name else []
         own = next((each for each in definitions if each.name == self.agent_name), None)
+        self.wants_worktree = bool(own and own.isolation and not self.worktree)
+        if own and (notes := self.agent_memory(own)):  # they take the place of the project's
+            self.auto_memory = notes
+        self.memory_folder = self.auto_memory.folder if self.auto_memory else None
         self._effort = flags.effort or (own.effort if own else None)
         self.model = scopes.first(lambda values: values.model)
         if own and own.model not in (None, "inherit"):

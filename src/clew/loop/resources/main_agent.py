@@ -26,9 +26,9 @@ class MainAgentRole(Role):
         if definition.tools is not None:
             self._tool_list = ToolList([*definition.tools, *server_rules(definition)], name, workspace)
 
+        if workspace.wants_worktree:
+            workspace.findings.warn(definition.path, "isolation takes effect only as a new session starts.")
         unused = {
-            "memory": definition.memory,
-            "isolation": definition.isolation,
             "omitClaudeMd": definition.omit_claude_md and not definition.read_only,
             "permissionMode: bypassPermissions": definition.permission_mode == "bypassPermissions",
         }
@@ -38,14 +38,16 @@ class MainAgentRole(Role):
             )
 
     def offers(self, tool: str) -> bool:
-        return not self._tool_list or self._tool_list.grants(tool)
+        return not self._tool_list or self._tool_list.grants(tool) or self._needs_for_notes(tool)
 
     def objection(self, call: ToolCall, access: Access) -> str | None:
-        return self._tool_list.objection(call, access) if self._tool_list else None
+        if not self._tool_list or self._is_on_notes(call, access):
+            return None
+        return self._tool_list.objection(call, access)
 
     @property
     def withholds(self) -> bool:
         return bool(self._tool_list)
 
     def may_read(self, path: Path) -> bool:
-        return not self._tool_list or self._tool_list.limits.may_read(path)
+        return not self._tool_list or self._tool_list.limits.may_read(path) or self._is_note(path)

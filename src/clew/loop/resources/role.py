@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from clew.engine.events import Preamble, Section, ToolCall
 from clew.engine.state import State
 from clew.hooks.hooks import Hooks
-from clew.permissions.access import Access
+from clew.permissions.access import Access, EditsPath, ReadsPath
+from clew.workspace.places import real
 from clew.workspace.servers.entry import Server
 from clew.workspace.workspace import Workspace
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from clew.workspace.agents import AgentDefinition
 
 MAX_DEPTH = 3  # as in Claude Code
+_FOR_NOTES = ("Read", "Write", "Edit")
 
 
 class Role:
@@ -74,3 +76,15 @@ class Role:
         """Adds the role's own hooks to the loop's."""
         if self.definition:
             hooks.adopt(self.definition.hooks)
+
+    def _needs_for_notes(self, tool: str) -> bool:
+        """A definition with a `memory` has the file tools for it, whatever its `tools` says."""
+        return tool in _FOR_NOTES and bool(self.memory and self.definition and self.definition.memory)
+
+    def _is_note(self, path: Path) -> bool:
+        return bool(self._needs_for_notes("Read") and self.memory and self.memory.holds(real(path)))
+
+    def _is_on_notes(self, call: ToolCall, access: Access) -> bool:
+        if not isinstance(access, ReadsPath | EditsPath):
+            return False
+        return call.name in _FOR_NOTES and self._is_note(access.path)

@@ -13,14 +13,12 @@ from clew.loop.loop import Loop
 from clew.loop.resources.role import MAX_DEPTH, Role
 from clew.loop.resources.tool_list import ToolList, covers, inline_servers, server_rules
 from clew.loop.subagents.report import report_words
-from clew.permissions.access import Access, EditsPath, ReadsPath
+from clew.permissions.access import Access
 from clew.permissions.modes import parse_mode
 from clew.workspace.agents import AgentDefinition
-from clew.workspace.places import real
 from clew.workspace.workspace import Workspace
 
 _PROMPT = Path(__file__).parent.parent / "prompts" / "subagent.md"
-_FOR_MEMORY = ("Read", "Write", "Edit")
 _MESSAGES_SHARE = 0.4  # characters for each token of the window, which is about a tenth of it
 _LEFT_OUT = from_clew(
     "Its earlier messages are left out for room. They hold unless a later one says otherwise, and Recall "
@@ -67,14 +65,13 @@ class SubagentRole(Role):
     def offers(self, tool: str) -> bool:
         if self._is_too_deep(tool):
             return False
-        return self._grants(tool) or bool(self.memory and not self.is_fork and tool in _FOR_MEMORY)
+        return self._grants(tool) or self._needs_for_notes(tool)
 
     def objection(self, call: ToolCall, access: Access) -> str | None:
         name = self._definition.name
         if self._is_too_deep(call.name):
             return f"subagents nest {MAX_DEPTH} deep at most"
-        on_memory = isinstance(access, ReadsPath | EditsPath) and self._is_in_memory(access.path)
-        if self._is_own_server(call.name) or (call.name in _FOR_MEMORY and on_memory):
+        if self._is_own_server(call.name) or self._is_on_notes(call, access):
             return None
         if not self._grants(call.name):
             return f"{call.name} is not among the tools of {name}"
@@ -87,7 +84,7 @@ class SubagentRole(Role):
     def may_read(self, path: Path) -> bool:
         if not self._tool_list:
             return self._above.may_read(path)
-        return self._tool_list.limits.may_read(path) or self._is_in_memory(path)
+        return self._tool_list.limits.may_read(path) or self._is_note(path)
 
     def instructions(self) -> list[Section]:
         if self.is_fork and self.workspace is self._above.workspace:
@@ -129,9 +126,6 @@ class SubagentRole(Role):
 
     def _is_own_server(self, tool: str) -> bool:
         return any(covers(rule, tool) for rule in self._own_servers)
-
-    def _is_in_memory(self, path: Path) -> bool:
-        return bool(self.memory and not self.is_fork and self.memory.holds(real(path)))
 
     def _is_managed(self, section: Section) -> bool:
         origin = self.workspace.origin(section.name)
