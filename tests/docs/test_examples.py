@@ -1,4 +1,4 @@
-"""Every example in the manual runs, and every link in it leads somewhere."""
+"""Every example in the manual runs, and every link and path in it leads somewhere."""
 
 import json
 import re
@@ -81,3 +81,17 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_source_paths_exist():
+    """A module may be named from the root of the package, as `engine/state.py` is."""
+    named = r"`((?:src/clew|tests|bench|evals)/[\w./-]+|(?!src/)\w+/[\w/]+\.py)`"
+
+    missing = [
+        f"{page.name}: {path}"
+        for page in PAGES
+        for path in re.findall(named, page.read_text())
+        if not (ROOT / path).exists() and not (ROOT / "src/clew" / path).exists()
+    ]
+
+    assert missing == []
