@@ -363,6 +363,11 @@ def test_git_queries_ask_where_a_submodule_names_a_program(under, project, env, 
     assert under().bash("git status") == verdict
 
 
+def test_a_subscript_in_the_name_of_a_descriptor_is_an_evaluated_value(under):
+    asker = under("bypassPermissions", deny=["Bash(git push *)"])
+    assert asker.bash("x='a[$(git push)]'; : {b[x]}>/dev/null") == "ask"
+
+
 def test_a_search_that_would_open_a_denied_file_is_not_read_only(under):
     asker = under(deny=["Read(.env)"])
     assert (asker.bash("grep -r KEY ."), asker.bash("grep -r KEY src")) == ("ask", "allow")

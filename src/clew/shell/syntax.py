@@ -342,8 +342,8 @@ class _Builder:
 
 
 def _is_descriptor(text: str) -> bool:
-    if re.fullmatch(r"\{\w+\}", text):
-        raise UnparseableError  # `{name}>file` assigns a variable.
+    if re.fullmatch(r"(?s)\{\w+(\[.*\])?\}", text.replace("\\\n", "")):
+        raise UnparseableError  # `{name}>file` assigns a variable, and evaluates any subscript.
     return text.isascii() and text.isdigit()
 
 
