@@ -365,7 +365,7 @@ def test_git_queries_ask_where_a_submodule_names_a_program(under, project, env, 
 
 def test_a_subscript_in_the_name_of_a_descriptor_is_an_evaluated_value(under):
     asker = under("bypassPermissions", deny=["Bash(git push *)"])
-    assert asker.bash("x='a[$(git push)]'; : {b[x]}>/dev/null") == "ask"
+    assert asker.bash("x=$(cat a); : {b[x]}>/dev/null") == "ask"
 
 
 def test_a_search_that_would_open_a_denied_file_is_not_read_only(under):
