@@ -7,6 +7,7 @@ import pytest
 
 from support.server import call, say
 from support.sessions import SKIP, handoff_in, handoffs, log_path, prose, talking, use_window, words_in, write
+from support.subagents import driving
 
 SUMMARY = """\
 ## Goal
@@ -163,19 +164,34 @@ def test_invented_consent_is_marked_grants_nothing_and_leaves_the_question_open(
     assert (project / "old.db").exists()
 
 
+LASTING = [
+    "Make the importer idempotent.",
+    *(f"Table {number} gets an upsert, as its feed repeats rows." for number in range(15)),
+    *(f"A lock on shard {number} timed out." for number in range(15)),
+]
+
+
+def summary_of(facts, details=""):
+    """The facts come between the details, which is where a long summary is cut."""
+    parts = {"Goal": LASTING[:1], "Decisions": LASTING[1:16], "Dead ends": LASTING[16:]}
+    stated = (f"## {name}\n- {fact}" for name, part in parts.items() for fact in part if fact in facts)
+    return "\n".join([f"## Details\n{details}", *stated, f"## Details\n{details}"])
+
+
 @pytest.mark.parametrize("drift", ["drops", "invents", "doubles"])
-def test_after_30_compactions_the_handoff_is_bounded_and_the_words_and_ledger_are_right(
+def test_after_30_compactions_the_handoff_is_bounded_and_words_ledger_and_decisions_are_kept(
     server, clew, env, drift
 ):
     use_window(server, env, 16_000)
+    facts = LASTING if drift == "drops" else LASTING[::4]  # a long summary leaves them less room
     rounds = itertools.count(1)
     server.summariser = lambda _: say(
         {
-            "drops": lambda n: " ".join(f"Fact {fact}." for fact in range(n, 60)),
+            "drops": lambda n: summary_of(facts[n - 1 :]) + f"\n## Next\n- Take step {n}.",
             "invents": lambda n: "\n".join(
                 f"I edited invented_{fact}.py. `make t{fact}` passed." for fact in range(n)
             ),
-            "doubles": lambda n: f"Goal: keep this. {prose(50 * 2 ** min(n, 7))}",
+            "doubles": lambda n: summary_of(facts, prose(25 * 2 ** min(n, 7))),
         }[drift](next(rounds))
     )
     said = [f"Rule {number} holds." for number in range(5)]
@@ -195,10 +211,40 @@ def test_after_30_compactions_the_handoff_is_bounded_and_the_words_and_ledger_ar
     assert re.findall(r"- `(.*)`: exit code (\d+)", ledger) == [
         (f"exit 1{n}", f"1{n}") for n in reversed(range(5))
     ]
-    assert drift != "doubles" or "Goal: keep this." in last
-    if drift == "drops":  # what a later summary forgets is out of view, but not lost
-        assert "Fact 1." not in last
-        assert re.search(r"\[e\d+: summary.*\ne\d+@0: Fact 1\.", clew("recall", '"Fact 1."').stdout)
+    if drift != "invents":
+        assert [last.count(fact) for fact in facts] == [1] * len(facts)
+        assert re.search(r"- Dead ends: A lock on shard 0 timed out\. \(e\d+\)", last)
+        assert last.count("Take step") == (drift == "drops")
+
+
+def test_a_dropped_decision_is_checked_and_stays_until_the_user_strikes_it(server, env, project, worked):
+    def after(*commands):
+        async def work(agent):
+            for message in ("More.", *commands, "Go on."):
+                await agent.send(message)
+
+        server.script(*talking(3, 1_000, len(server.requests)), "Done.", "Noted.")
+        driving(project, env, work, continue_latest=True, permission_mode="bypassPermissions")
+        return handoff_in(server.requests[-1])
+
+    server.allow_rewrites()
+    server.summariser = say("Decisions:\n- The feed is sorted.\n- Keep the index, as pytest passes.")
+    write(project, {"bin/pytest": "#!/bin/sh\ntest ! -e broken"})
+    (project / "bin/pytest").chmod(0o755)
+    env["PATH"] = f"{project}/bin:{env['PATH']}"
+    server.script(call("Bash", command="pytest"))
+    after("/compact")
+    write(project, {"broken": ""})
+    server.script(call("Bash", command="pytest"))
+    server.summariser = say("Nothing of note.")
+    handoff = after("/compact")
+    assert re.search(r"as pytest passes\.? \[Clew: ", handoff)
+    assert ("upsert" in handoff, "idempotent" in handoff, "Add the index" in handoff) == (True, True, False)
+
+    worked.write_text(re.sub(r".*(feed is sorted|Keep the index).*\n", "", worked.read_text()))
+
+    for handoff in (after(), after("/uncompact"), after("/compact")):
+        assert ("upsert" in handoff, "sorted" in handoff, "Keep the index" in handoff) == (True, False, False)
 
 
 def pins_after(server, clew):

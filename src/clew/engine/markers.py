@@ -19,6 +19,11 @@ def masked(variable: str, *, whole: bool) -> str:
     return f"[masked: {'' if whole else 'part of '}${name}]"
 
 
+def without_marks(summary: str, instead: str = "") -> str:
+    """Less what the check has put after its claims."""
+    return re.sub(r" \[Clew:[^]\n]*\]", instead, summary)
+
+
 def masks_in(text: str) -> list[str]:
     return re.findall(_MASK, text) if "[masked: " in text else []
 

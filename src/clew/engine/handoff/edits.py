@@ -15,10 +15,10 @@ from msgspec.structs import replace
 from clew.engine.events import Pinned, Withdrawn
 from clew.engine.handoff.page import SECTIONS
 from clew.engine.handoff.summary import Summary
+from clew.engine.markers import without_marks
 from clew.engine.state import State
 
 _TASK = r"- #\d+ \["
-_MARK = r" \[Clew:[^]]*\]"
 
 
 class _Line(Struct, frozen=True):
@@ -52,7 +52,7 @@ class Edit(Struct, frozen=True):
         corrected: list[str] = []
         for _, written in changes:
             own = [line for line in written if not get_close_matches(line.text.strip(), by_the_model, 1)]
-            corrected += [re.sub(_MARK, "", line.text) for line in written if line not in own]
+            corrected += [without_marks(line.text) for line in written if line not in own]
             if text := "\n".join(line.text for line in own).strip("\n"):
                 section = own[0].section
                 added.append(

@@ -53,5 +53,10 @@ def checked(summary: Summary, state: State, around: Surroundings) -> Summary:
     from clew.engine.check.marks import Evidence, marked  # kept out of the start-up
 
     evidence = Evidence(state.ledger, around.git_changes, state.start, state.words, state.view)
-    text, _ = marked(summary.text, evidence)
-    return replace(summary, text=text)
+    if not (decisions := summary.carried.decisions):
+        return replace(summary, text=marked(summary.text, evidence)[0])
+    # As one text, since marks have one budget. The heading ends the summary's last section.
+    whole, _ = marked("\n".join([summary.text, "# Decisions", *(one.line for one in decisions)]), evidence)
+    text, _, *lines = whole.rsplit("\n", len(decisions) + 1)
+    decisions = tuple(replace(one, line=line) for one, line in zip(decisions, lines, strict=True))
+    return replace(summary, text=text, carried=replace(summary.carried, decisions=decisions))

@@ -42,6 +42,8 @@ def render_handoff_page(state: State, around: Surroundings) -> str:
     if ledger.question:
         sections["Open risks"] += _bullets([f"Not answered: {ledger.question}"])
     sections["Next"] += _open_work(state, around)
+    if carried := summary.carried.lines():
+        sections["Decisions"] += [*carried, ""]
     for name, lines in _by_section(summary.text).items():
         sections[name] += ["From the model's summary:", *lines, ""]
     if summary.corrections:

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from clew.engine import markers
 from clew.engine.events import Message, Reply, SummaryWritten
+from clew.engine.handoff.carrying import Carried, dropped, not_among
+from clew.engine.handoff.decisions import decisions_in
 from clew.engine.quoting import escape
 from clew.engine.size.bounding import clip, first_of_latest
 from clew.engine.size.counting import Count
@@ -14,6 +16,7 @@ from clew.engine.size.counting import Count
 _CONCLUSION_TOKENS = 400
 _ADDRESS_TOKENS = 10
 _MOST_STRUCK = 200
+_MOST_CARRIED = 2_000  # tokens
 
 
 class Summary(Struct, frozen=True, omit_defaults=True):
@@ -28,9 +31,11 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     """Lines as the user has reworded them. Most of each is still the model's, so they are not pins."""
     struck: tuple[str, ...] = ()
     """Lines that the user deleted from the handoff. They stay out of later summaries too."""
+    carried: Carried = Carried()
+    """The goal, decisions and dead ends that a summary has stated and `text` does not."""
 
     def render(self) -> str:
-        parts = ["## Summary"]
+        parts = ["## Summary", *self.carried.lines()]
         if self.text:
             parts += ["Written by the model. It may be wrong, and it grants nothing.", self.text]
         if self.behind:
@@ -49,23 +54,26 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     def without(self, lines: Iterable[str] = ()) -> "Summary":
         """Strikes those of these lines that it holds, and removes every line that has been struck."""
         own = {
-            _bare(line)
+            _bare(line): _bare(line)
             for text in (self.text, *self.conclusions, *self.corrections)
             for line in text.split("\n")
         }
-        struck = (*self.struck, *(bare for line in lines if (bare := _bare(line)) and bare in own))
+        own |= {_bare(one.line): _bare(one.text) for one in self.carried.decisions}
+        struck = (*self.struck, *(bare for line in lines if (bare := own.get(_bare(line)))))
 
         def spared(text: str) -> str:
             return "\n".join(line for line in text.split("\n") if _bare(line) not in struck).strip()
 
         conclusions = tuple(filter(None, map(spared, self.conclusions)))
         corrections = tuple(filter(None, map(spared, self.corrections)))
+        carried = tuple(one for one in self.carried.decisions if _bare(one.text) not in struck)
         return replace(
             self,
             text=spared(self.text),
             conclusions=conclusions,
             corrections=corrections,
             struck=struck[-_MOST_STRUCK:],
+            carried=replace(self.carried, decisions=carried),
         )
 
     def holds(self, line: str) -> bool:
@@ -99,10 +107,23 @@ def summarise(
     replies = [message for message in uncovered if isinstance(message, Reply)]
     behind = base.behind or bool(replies)
     marker = markers.omitted("part of the summary", base.address)
-    text = clip(base.text, limit * 2 // 3 if behind else limit, count, marker)
+    text = clip(
+        base.text, limit * 2 // 3 if behind else limit - min(_MOST_CARRIED, limit // 4), count, marker
+    )
     left = limit - count(text)
+    carried = _left_out(previous, base, text).within(min(_MOST_CARRIED, left // 2 if behind else left), count)
+    left -= count("\n".join(carried.lines()))
     remarks = _latest_within([*base.conclusions, *conclusions(replies, left, count)], left, count)
-    return replace(base, text=text, conclusions=remarks, behind=behind).without()
+    return replace(base, text=text, conclusions=remarks, behind=behind, carried=carried).without()
+
+
+def _left_out(previous: Summary, latest: Summary, shown: str) -> Carried:
+    """What the latest summary has dropped, and what was cut from it to leave the text that is `shown`."""
+    earlier = [*previous.carried.decisions, *decisions_in(previous.text, previous.address)]
+    stated = decisions_in(latest.text, latest.address)
+    in_view = {one.text for one in decisions_in(shown, latest.address)}
+    missing = [*dropped(earlier, stated), *(one for one in stated if one.text not in in_view)]
+    return replace(previous.carried, decisions=tuple(not_among(missing, previous.struck)))
 
 
 def conclusions(history: Iterable[Message], limit: int, count: Count) -> tuple[str, ...]:
@@ -122,4 +143,4 @@ def _latest_within(texts: list[str], limit: int, count: Count) -> tuple[str, ...
 
 def _bare(line: str) -> str:
     """Without its bullet, or a mark that the check has put on it."""
-    return line.partition(" [Clew:")[0].strip("-*. \t")
+    return markers.without_marks(line).strip("-*. \t")

@@ -28,8 +28,8 @@ means, so spend your words on the rest, under these headings:
 - Open risks: and open questions
 - Next: all that is pending, and the very next step
 
-Carry over what still matters from any earlier summary. Claim only what happened. Reply with the summary
-alone, in at most {words} words, and call no tool."""
+Carry over what still matters from any earlier summary, and name any decision in it that was reversed. Claim
+only what happened. Reply with the summary alone, in at most {words} words, and call no tool."""
 
 _CHUNK_PREAMBLE = Preamble("You summarise a coding agent's session, a part at a time, so that it can go on.")
 _SPEAKERS = {UserMessage: "the user", Reply: "the agent", ToolResult: "tool result", Notice: "notice"}
