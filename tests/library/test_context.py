@@ -186,6 +186,12 @@ def test_usage_that_is_a_total_of_many_requests_does_not_stop_a_short_conversati
     assert context.fit(history, usage=90_000).messages == history
 
 
+def test_usage_that_no_compaction_could_bring_down_does_not_stop_it_either():
+    context, history = clew.Context(8_000), [user("Search."), assistant("anthropic", "So."), user("On")]
+    context.fit(history[:1])
+    assert context.fit(history, usage=7_900).messages == history
+
+
 def test_a_failed_summary_is_reported(caplog):
     fitted = clew.Context(8_000, lambda messages: next(iter(()))).fit(long_history())
     assert kinds(fitted) == ["summary_failed", "compacted"]

@@ -1,9 +1,11 @@
 """The size of the view, seen through when it is rewritten."""
 
+import re
+
 import pytest
 
 from support.media import noise
-from support.server import call, say
+from support.server import call, error, say
 from support.sessions import MODELS, handoffs, logged, prose, talking, use_window, write
 from support.subagents import driving
 
@@ -122,3 +124,13 @@ def test_a_first_message_too_long_for_the_real_window_is_shortened_and_answered(
     assert (result.stdout, len(server.rejected)) == ("Done.\n", 1)
     assert all(words in server.requests[-1].text for words in ("First words.", "Last words.", "[omitted: "))
     assert "your message was shortened" in result.stderr
+
+
+def test_a_refusal_that_no_compaction_can_answer_is_explained_and_the_next_message_goes_out(server, clew):
+    server.allow_rewrites()
+    server.script(error(400, "prompt is too long: 250000 tokens > 200000 maximum"), "Hello.")
+
+    refused, answered = clew("-p", "Hi."), clew("-p", "--continue", "Again.")
+
+    assert re.search(r"no compaction makes room.*The provider counts 250,000", refused.stderr)
+    assert (answered.stdout, len(server.requests)) == ("Hello.\n", 2)

@@ -25,6 +25,17 @@ class ContextLimitError(ClewError):
         )
 
     @classmethod
+    def nothing_to_remove(cls, state: State, window: int) -> "ContextLimitError":
+        meter = state.meter
+        fixed, estimate = meter.tokens(meter.preamble_weight), meter.tokens(meter.weight)
+        counted = f" The provider counts {meter.size:,} in all." if meter.size > estimate else ""
+        return cls(
+            f"Context limit reached, and no compaction makes room in a window of {window:,} tokens. What "
+            f"loads before any message takes about {fixed:,}, and the conversation {estimate - fixed:,}."
+            f"{counted} Try again with a shorter message, or use a model with a larger window."
+        )
+
+    @classmethod
     def compaction_off(cls, state: State, window: int, *, manual: bool) -> "ContextLimitError":
         remedy = (
             "Run /compact, or turn it back on."

@@ -47,7 +47,9 @@ class Ladder:
         self._thrash = ThrashWatch()
         self._opened_at = self._journal.next_id
         self._objection: str | None = None
-        """Why the host last stopped an automatic compaction."""
+        """Why the host stopped an automatic compaction of this view."""
+        self._was_too_large = False
+        """The provider has just refused this view for its size."""
         self._asked_focus: str | None = None
         """Set while a compaction is to come before the next request."""
         # Exit cancelled any summary that was begun for this view. It is begun again only at the trigger.
@@ -93,12 +95,15 @@ class Ladder:
 
     async def next_request(self) -> Request:
         """A request that fits, after whatever rewrites that takes. Raises ContextLimitError if none can."""
+        was_refused, self._was_too_large = self._was_too_large, False
         self.require_room()
         await self._compact_if_asked()
         self._shed_images()
         if self.session.controls.automatic:
             await self._make_room()
             self._cut_request_if_too_long()
+            if not (was_refused or self._objection):
+                self._recount_if_usage_misleads()
         state, budgets = self._state, self.session.budgets
         if state.meter.size > budgets.ceiling:
             raise self._why_full()
@@ -169,13 +174,21 @@ class Ladder:
         if state.meter.size > budgets.ceiling and (cut := policy.with_request_cut(state, budgets)):
             self.rewrite("refresh", "your message was shortened to fit, and Recall has all of it", cut)
 
+    def _recount_if_usage_misleads(self) -> None:
+        """Usage may be a total of several requests. Only a new request corrects it, so one must go out."""
+        meter = self._state.meter
+        if meter.tokens(meter.weight) <= self.session.budgets.ceiling < meter.size:
+            self.rewrite("refresh", "the provider's count was far more than the view holds")
+
     def _why_full(self) -> ContextLimitError:
-        controls, window = self.session.controls, self.session.budgets.window
+        controls, budgets = self.session.controls, self.session.budgets
         if self._objection:
             return ContextLimitError(f"Context limit reached. {self._objection}")
-        if controls.automatic:
-            return ContextLimitError.fixed_content(self._state, window)
-        return ContextLimitError.compaction_off(self._state, window, manual=controls.manual)
+        if not controls.automatic:
+            return ContextLimitError.compaction_off(self._state, budgets.window, manual=controls.manual)
+        if not budgets.workable:  # a rewrite has reloaded the preamble
+            return ContextLimitError.fixed_content(self._state, budgets.window)
+        return ContextLimitError.nothing_to_remove(self._state, budgets.window)
 
     # Compactions.
 
@@ -261,6 +274,7 @@ class Ladder:
     def overflowed(self, request: Request, *, window: int | None, tokens: int | None) -> None:
         """It was too large. `window` and `tokens` are the figures that the refusal states, if any."""
         self._writer.cancel()
+        self._was_too_large = True
         first = not any(isinstance(each, Reply) and each.id >= self._opened_at for each in self._state.view)
         size, known = self._state.meter.size, self.session.budgets.window
         self._journal.record(
@@ -300,5 +314,5 @@ class Ladder:
     def record(self, kind: RewriteKind, state: State, detail: str = "", *, idle: bool = False) -> None:
         """A rewrite to exactly this state."""
         self._writer.cancel()
-        self._looks_ahead = True
+        self._looks_ahead, self._objection = True, None
         self._journal.record(Rewrite(kind, self._state.meter.size, state, detail, idle))

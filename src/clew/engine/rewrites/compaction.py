@@ -33,7 +33,7 @@ from clew.engine.state import IN_USE_KINDS, State
 WORKING_FILES = 5
 _REBUILT_KINDS = (*IN_USE_KINDS, "handoff", "file")
 _MARKS = 800  # tokens that the check may add to a summary
-_FIXED_WORDING = 280  # tokens of the handoff's own headings and guidance
+_FIXED_WORDING = 280  # the weight of the handoff's own headings and guidance
 
 
 class _Kept(Struct, frozen=True):
@@ -80,7 +80,7 @@ def _choose(state: State, around: Surroundings, budgets: Budgets, *, server_drop
     request, history = words.request, _history(state.view, words)
     ledger = state.ledger.carried(history, state.start)
     ledger_text = render_ledger(ledger, around, state.start, budgets.ledger, count)
-    used = _FIXED_WORDING + count(ledger_text) + budgets.names
+    used = meter.tokens(_FIXED_WORDING) + count(ledger_text) + budgets.names
     used += sum(count(said.render()) for said in words.said if said is not request)
 
     # Room is set aside for the summary, whose text depends on how much of the history the tail keeps.
