@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from clew.workspace.workspace import Workspace
 from support.server import call, say, think
 from support.sessions import SKIP, handoffs, log_path, prose, talking, use_window, wait_until, write
 
@@ -181,6 +182,19 @@ def test_a_mask_is_never_written_to_a_file(results, project):
     )
     assert ["use Edit on the text before or after it" in text for text in refusals] == [True] * 5
     assert {path.name: path.read_text() for path in project.iterdir()} == files
+
+
+def test_a_note_in_memory_names_the_variable_and_never_holds_its_value(results, project, env):
+    index = Workspace(project, env).memory_folder / "MEMORY.md"
+    notes = (f"- Deploy with {key}.\n" for key in (KEY, MASK, "$SERVICE_KEY"))
+
+    _, *refusals, _ = results(
+        call("Bash", command="echo $SERVICE_KEY"),
+        *(call("Write", file_path=str(index), content=note) for note in notes),
+    )
+
+    assert ["only stands for a secret" in text for text in refusals] == [True, True]
+    assert index.read_text() == "- Deploy with $SERVICE_KEY.\n"
 
 
 def test_edits_around_a_secret_leave_it_intact(results, project):
