@@ -6,65 +6,23 @@ Where a command could mean either of two things, it is read in the way that woul
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
 
-from clew.engine.check.prose import vocabulary
+from clew.engine.check import programs
+from clew.engine.check.programs import Kind
 from clew.engine.handoff.ledger import SIGPIPE, Run, stages_of
 from clew.shell.runs import flatten, runs
 
-Kind = Literal["tests", "lint", "types", "build", "any", "unknown"]
-"""`any` is a task such as `make check`, which may hold every kind. `unknown` may be no check at all."""
 Outcome = Literal["passed", "failed", "stopped", "hidden", "unclear"]
+"""`hidden`: the command line threw its status away. `unclear`: the log does not tell, for another reason."""
 
-_BY_STATUS: dict[int, Outcome] = {0: "passed", 124: "stopped"}  # the second is that of `timeout`
-_TOOLS: dict[Kind, str] = {
-    "tests": "pytest unittest jest vitest mocha rspec ctest phpunit nextest playwright cypress "
-    "gotestsum bats",
-    "lint": "ruff flake8 pylint eslint biome oxlint clippy vet golangci golangci-lint staticcheck rubocop "
-    "shellcheck stylelint",
-    "types": "mypy pyright basedpyright tsc tsgo",
-    "build": "webpack gcc clang javac rustc ninja cmake xcodebuild",
-    "any": "tox nox pre-commit",
-}
-_TASKS: dict[Kind, str] = {
-    "tests": "test tests runtests spec specs e2e coverage",
-    "lint": "lint",
-    "types": "typecheck types type",
-    "build": "build compile package",
-    "any": "check checks verify validate ci all precommit",
-}
-TOOLS = {name: kind for kind, names in _TOOLS.items() for name in names.split()}
-_KINDS = TOOLS | {name: kind for kind, names in _TASKS.items() for name in names.split()}
-
-_SELF_CONTAINED = vocabulary("pytest unittest ruff flake8 pylint eslint biome mypy pyright tsc shellcheck")
-"""These do not start another check."""
-_COMPILERS = vocabulary("go cargo dotnet mvn mvnw gradle gradlew swift mix zig sbt bazel stack cabal")
-_TASK_RUNNERS = vocabulary("make just task mise npm pnpm yarn bun turbo nx rake hatch poe sh bash zsh")
-_LAUNCHERS = (
-    _COMPILERS | _TASK_RUNNERS | vocabulary("python node deno uv vite next docker rails coverage php")
-)
-_CHECKS_NOTHING = vocabulary("install add get remove mod -c -e --help --version --collect-only --co --list")
-_FILTERS = vocabulary(
-    "-k -m -t -g -run --run --filter --grep --lf --last-failed --tests --test --testNamePattern"
-)
-_EVERYTHING = r"(\./)?(\.|\.\.\.|tests?|specs?|src|run|discover)?/?(\.\.\.)?"
-_PART_OF_SUITE = r"^test_|[._](test|spec)\.(?!sh)|e2e|integration"
-_WORTH_PARSING = (
-    r"\.sh\b|\b(run|just|task|rake|yarn|pnpm|pre-commit|ci|gh pr checks|cargo|gcc|clang)\b|lint|(^|\s)\./"
-)
-_LITERAL = r"""'[^']*+'|"[^"$]*+"|\d?>&\d"""
-_FILE = r"(?<![\w.-])[\w.-]++"
-
-# Commands that change no file, or only those that they name.
-_READS = (
-    r"(cat|cd|echo|printf|grep|rg|head|tail|ls|nl|wc|sort|uniq|cut|jq|diff|pwd|which|true|sleep|test|gh|mkdir)\b|"
-    r"sed(?!.* -\w*i)|find(?!.* -(exec|delete))|"
-    r"git (status|diff|log|show|add|commit|push|fetch|branch|blame|grep|rev-parse|ls-files|remote|tag)\b"
-)
-_WRITES_NAMED = r"(sed|touch|tee|rm|mv|cp|chmod|git (rm|mv))\b(?!.*( -\w*[rR]|[*$]))"
-_REWRITES = r"--(fix|write|apply)|\b(fmt|format)\b|snapshot| -u\b"
+_TIMED_OUT = 124  # the exit status of `timeout`
+_QUOTED_OR_REDIRECTED = r"""'[^']*+'|"[^"$]*+"|\d?>&\d"""  # where `;`, `&` and `|` separate nothing
+_HARMLESS_REDIRECTION = r"\d?>&\d|&?\d?> ?/dev/null"
+_PATH_PART = r"(?<![\w.-])[\w.-]++"
 
 
 class Check(Struct, frozen=True):
@@ -75,78 +33,115 @@ class Check(Struct, frozen=True):
     implies: tuple[Kind, ...] = ()
     """What else it may have shown, as `go test` shows that the code builds."""
 
+    @property
+    def compiles(self) -> bool:
+        """It is a compiler's or a build tool's, and these alone imply several kinds."""
+        return len(self.implies) > 1
+
 
 class CheckRun(Struct, frozen=True):
     check: Check
     outcome: Outcome
     run: Run
 
+    @property
+    def may_have_passed(self) -> bool:
+        return self.outcome in ("passed", "unclear")
+
+
+# What a command checks
+
 
 @lru_cache(maxsize=512)
 def checks_in(command: str) -> tuple[Check, ...]:
     innermost = ([word.text for word in run.words] for run in flatten(runs(command)) if not run.inner)
     shown = re.sub(r" \d?>&\d", "", command)
-    return tuple(check for words in innermost if words and (check := _check(words, shown)))
+    return tuple(check for words in innermost if words and (check := _as_check(words, shown)))
 
 
-def _check(words: Sequence[str], command: str) -> Check | None:
-    program = re.sub(r"(?<=python)[\d.]+", "", words[0].rpartition("/")[2])
-    if program == "gh":
+def _as_check(words: list[str], command: str) -> Check | None:
+    program = re.sub(r"(?<=python)[\d.]+", "", file_name(words[0]))
+    if program == "gh":  # `gh pr checks` and `gh run view` bring word of CI
         return Check("any", command) if {"checks", "run"} & set(words[1:3]) else None
-    if words[0] in ("test", "type") or words[:2] == ["npm", "ci"]:
+    if words[0] in ("test", "type") or words[:2] == ["npm", "ci"]:  # these only sound like checks
         return None
-    for position, word in enumerate(words if program in _LAUNCHERS else words[:1]):
-        if word in _CHECKS_NOTHING:
+    for position, word in enumerate(words if program in programs.LAUNCHERS else words[:1]):
+        if word in programs.NON_CHECKING_ARGUMENTS:  # `uv add pytest`
             return None
-        name = word.rpartition("/")[2]
-        parts = [name, *re.split(r"[-_:.]", name)] if word == "--test" or not word.startswith("-") else []
-        if not (kind := next((_KINDS[part] for part in parts if part in _KINDS), None)):
-            continue
-        rest = words[position + 1 :]
-        if any(word.startswith("--") and word in _CHECKS_NOTHING for word in rest):
-            return None
-        if kind == "any" and program == "cargo":
-            kind = "types"
-        targets: tuple[str, ...] = ()
-        if kind == "tests":
-            targets = (word,) if re.search(_PART_OF_SUITE, name) else tuple(_targets(rest))
-        return Check(kind, command, targets, _implied(kind, program))
-    if "--check" in words:
+        if kind := _kind_named_by(word):
+            return _named_check(kind, command, program, word, arguments=words[position + 1 :])
+    if "--check" in words:  # `black --check`
         return Check("lint", command)
-    if program in ("make", "mvn", "gradle", "gradlew") and all(word.startswith("-") for word in words[1:]):
+    if program in programs.WITH_DEFAULT_TASK and all(word.startswith("-") for word in words[1:]):
         return Check("build", command, implies=("tests", "lint", "types"))
-    return Check("unknown", command) if program in _TASK_RUNNERS or "/" in words[0] else None
+    is_script = program in programs.TASK_RUNNERS or "/" in words[0]
+    return Check("unknown", command) if is_script else None
+
+
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _kind_named_by(word: str) -> Kind | None:
+    """Of `pytest`, `lint:fix`, `scripts/run_tests.sh` or the `--test` of `node --test`."""
+    if word.startswith("-") and word != "--test":
+        return None
+    name = file_name(word)
+    kinds = map(programs.TOOLS_AND_TASKS.get, (name, *re.split(r"[-_:.]", name)))
+    return next(filter(None, kinds), None)
+
+
+def _named_check(kind: Kind, command: str, program: str, task: str, arguments: Sequence[str]) -> Check | None:
+    if not programs.NON_CHECKING_OPTIONS.isdisjoint(arguments):
+        return None
+    if kind == "any" and program == "cargo":  # `cargo check`
+        kind = "types"
+    targets = tuple(_targets(task, arguments)) if kind == "tests" else ()
+    return Check(kind, command, targets, _implied(kind, program))
+
+
+def _targets(task: str, arguments: Sequence[str]) -> Iterator[str]:
+    if re.search(programs.PART_OF_SUITE_PATTERN, file_name(task)):
+        yield task
+    else:
+        yield from (word for previous, word in pairwise(("", *arguments)) if _narrows_suite(word, previous))
+
+
+def _narrows_suite(word: str, previous: str) -> bool:
+    if word.startswith("-"):  # `--lf` or `--filter=dates`
+        option, has_value, _ = word.partition("=")
+        return option in (programs.FILTER_OPTIONS if has_value else programs.FILTER_FLAGS)
+    if previous in programs.FILTER_OPTIONS:  # `-k dates`
+        return True
+    if re.fullmatch(programs.WHOLE_SUITE_PATTERN, word) or "=" in word or word in programs.TOOLS_AND_TASKS:
+        return False
+    if previous.startswith("-") and previous != "--":  # it may be that option's value: `--reporter dot`
+        is_test_path = bool(re.search(programs.TEST_PATH_PATTERN, word))
+        return is_test_path and not re.search(programs.NON_TARGET_OPTION_PATTERN, previous)
+    return True
+
+
+def _implied(kind: Kind, program: str) -> tuple[Kind, ...]:
+    if program in programs.COMPILERS_THAT_NEVER_TEST:
+        return ("build", "types")
+    if program in programs.COMPILERS:
+        return ("build", "types", "tests")
+    is_task = program in programs.TASK_RUNNERS
+    if kind == "build" or (kind == "lint" and is_task):
+        return ("types",)
+    return ("build",) if is_task or program in programs.EMITTING_TYPE_CHECKERS else ()
 
 
 def may_have_run(command: str, tool: str) -> bool:
     """Whether a command is the program that a summary names, or may have started it unseen."""
-    program = next((word for word in tool.split() if word in TOOLS), tool.split()[0]).rpartition("/")[2]
-    is_plugin = "pytest" in command and program in ("unittest", "playwright")
-    return program in command or is_plugin or _SELF_CONTAINED.isdisjoint(re.findall(r"[\w-]+", command))
+    words = tool.split()
+    program = file_name(next((word for word in words if word in programs.TOOLS), words[0]))
+    if program in command or (program in programs.RUN_BY_PYTEST and "pytest" in command):
+        return True
+    return programs.SELF_CONTAINED.isdisjoint(re.findall(r"[\w-]+", command))
 
 
-def _implied(kind: Kind, program: str) -> tuple[Kind, ...]:
-    if program in _COMPILERS:
-        return ("build", "types") if program in ("go", "cargo") else ("build", "types", "tests")
-    if kind == "build" or (kind == "lint" and program in _TASK_RUNNERS):
-        return ("types",)
-    return ("build",) if program in ("tsc", "tsgo", "make") or program in _TASK_RUNNERS else ()
-
-
-def _targets(arguments: Sequence[str]) -> Iterator[str]:
-    for before, word in zip(("", *arguments), arguments, strict=False):
-        if word.startswith("-"):
-            if word.partition("=")[0] in _FILTERS and ("=" in word or word in ("--lf", "--last-failed")):
-                yield word
-        elif before in _FILTERS:
-            yield word
-        elif not re.fullmatch(_EVERYTHING, word) and "=" not in word and word not in _KINDS:
-            # After an option, it may be that option's value.
-            is_operand = not before.startswith("-") or before == "--"
-            if is_operand or (
-                re.search(r"test|spec|^\./", word) and not re.search("ignore|conf|cov", before)
-            ):
-                yield word
+# How each check ended
 
 
 def check_runs(every: Iterable[Run]) -> list[CheckRun]:
@@ -156,88 +151,122 @@ def check_runs(every: Iterable[Run]) -> list[CheckRun]:
 
 @lru_cache(maxsize=512)
 def checks_of(run: Run) -> tuple[CheckRun, ...]:
-    ran = run.ran
-    found: list[tuple[Check, int | None]] = []
-    if _may_check(run):
-        for stage in stages_of(ran):
-            checks = () if _checks_nothing(stage.command) else checks_in(stage.command)
-            found += [(check, None if checks[1:] else stage.status) for check in checks]
-    known = [
-        CheckRun(check, _outcome(check, status, run, is_last=check is found[-1][0]), run)
-        for check, status in found
+    """The last on the command line first."""
+    checks = list(_checks_with_statuses(run)) if _is_worth_parsing(run) else []
+    found = [
+        CheckRun(check, _outcome(check, status, run, is_last=check is checks[-1][0]), run)
+        for check, status in checks
     ]
-    # A script of any name, a commit hook or the log of a background job may show that checks passed.
-    unexplained = all(check.kind == "unknown" for check, _ in found)
-    if unexplained and (
-        not run.only_looks or re.search(r"\.(log|out)\b|/tmp/|git (commit|push)", ran.command)
-    ):
-        if run.printed.tests:
-            known.append(CheckRun(Check("tests", ran.command), "unclear", run))
-        if run.printed.others:
-            known.append(CheckRun(Check("unknown", ran.command), "unclear", run))
-    return tuple(reversed(known))
+    if all(check.kind == "unknown" for check, _ in checks):
+        found += _checks_seen_in_output(run)
+    return tuple(reversed(found))
 
 
-def _may_check(run: Run) -> bool:
+def _is_worth_parsing(run: Run) -> bool:
     """A quick look, which spares most commands the parser."""
     line = run.ran.command.partition("<<")[0]
-    parts = (part.strip() for part in re.split(r"[;&|\n]+", re.sub(_LITERAL, "''", line)))
-    if all(_checks_nothing(part) for part in parts if part):
+    if all(map(_checks_nothing, _rough_stages(re.sub(_QUOTED_OR_REDIRECTED, "''", line)))):
         return False
-    return run.is_check or (not run.only_looks and bool(re.search(_WORTH_PARSING, line)))
+    return run.is_check or (not run.only_looks and bool(re.search(programs.MAY_CHECK_PATTERN, line)))
+
+
+def _rough_stages(line: str) -> list[str]:
+    return [stage for part in re.split(r"[;&|\n]+", line) if (stage := part.strip())]
 
 
 def _checks_nothing(stage: str) -> bool:
-    return bool(re.match(_READS, stage)) and not stage.startswith(("gh run", "gh pr checks"))
+    return _writes_nothing(stage) and not stage.startswith(("gh run", "gh pr checks"))
+
+
+def _checks_with_statuses(run: Run) -> Iterator[tuple[Check, int | None]]:
+    for stage in stages_of(run.ran):
+        checks = () if _checks_nothing(stage.command) else checks_in(stage.command)
+        # The one status of `sh -c "ruff check; pytest"` speaks for neither.
+        yield from ((check, stage.status if len(checks) == 1 else None) for check in checks)
+
+
+def _checks_seen_in_output(run: Run) -> Iterator[CheckRun]:
+    """A script of any name, a commit hook or the log of a background job may show that checks passed."""
+    command = run.ran.command
+    if run.only_looks and not re.search(programs.MAY_SHOW_RESULTS_PATTERN, command):
+        return
+    if run.printed.tests:
+        yield CheckRun(Check("tests", command), "unclear", run)
+    if run.printed.others:
+        yield CheckRun(Check("unknown", command), "unclear", run)
 
 
 def _outcome(check: Check, status: int | None, run: Run, *, is_last: bool) -> Outcome:
-    ran, printed = run.ran, run.printed
-    says = printed.tests if check.kind == "tests" else printed.others
-    if check.kind == "any" and printed.tests is not None and says is not False:
-        says = printed.tests
-    if check.command.startswith("gh "):
+    """By its own exit status if that is known, then by the output, then by how the whole line ended."""
+    if check.command.startswith("gh "):  # its status may be that of the request, and not of CI
         return "unclear"
     if status is not None and status != SIGPIPE:
-        return _BY_STATUS.get(status, "failed")
-    if ran.exit_code is None and not ran.unreported:
-        return "stopped" if is_last or (check.kind == "tests" and not says) else "unclear"
-    if says:
+        return "passed" if status == 0 else "stopped" if status == _TIMED_OUT else "failed"
+    ran, printed_success = run.ran, _printed_success(check, run)
+    if ran.exit_code is None and not ran.unreported:  # the line was killed
+        return "stopped" if is_last or (check.kind == "tests" and not printed_success) else "unclear"
+    if printed_success:
         return "passed"
-    if says is False:
+    if printed_success is False:  # the complaint may be that of a later check
         return "failed" if is_last or check.kind == "tests" else "unclear"
     if ran.exit_code or (ran.unreported and run.is_error):
         return "failed" if is_last and not re.search(r"[;|\n]", ran.command) else "unclear"
     if ran.unreported:
         return "unclear"
-    # A compiler or linter that found fault would have said so in the lines that were shown.
-    shown = re.search(re.escape(check.command) + r"( 2>&1)? \| (head|tail)\b", ran.command)
-    return "passed" if shown and check.kind != "tests" else "hidden"
+    return "passed" if _would_have_shown_faults(check, ran.command) else "hidden"
 
 
-def _writing_stages(run: Run) -> list[str]:
-    line = re.sub(r"\d?>&\d|&?\d?> ?/dev/null", "", run.ran.command)
-    parts = (part.strip() for part in re.split(r"[;&|\n]+", line))
-    return [part for part in parts if part and (">" in part or not re.match(_READS, part))]
+def _printed_success(check: Check, run: Run) -> bool | None:
+    """None if the output says neither that it passed nor that it failed."""
+    tests, others = run.printed.tests, run.printed.others
+    if check.kind == "tests" or (check.kind == "any" and tests is not None and others is not False):
+        return tests
+    return others
 
 
-def _only_checks(run: Run, stage: str) -> bool:
-    own = (found.check for found in checks_of(run) if found.check.kind in ("tests", "lint", "types"))
-    return not re.search(_REWRITES + "|>", stage) and any(stage in check.command for check in own)
+def _would_have_shown_faults(check: Check, line: str) -> bool:
+    """A compiler or a linter is silent on success, so `tsc | head` hides nothing."""
+    piped_to_view = re.escape(check.command) + r"( 2>&1)? \| (head|tail)\b"
+    return check.kind != "tests" and bool(re.search(piped_to_view, line))
+
+
+# What a command may have written
 
 
 def files_named(run: Run) -> list[str]:
     """The last part of each path that it may have written to."""
-    named = (re.findall(_FILE, stage) for stage in _writing_stages(run) if not _only_checks(run, stage))
-    return [name for names in named for name in names if "." in name or name.endswith("file")]
+    parts = (part for stage in _writing_stages(run) for part in re.findall(_PATH_PART, stage))
+    return [part for part in parts if "." in part or part.endswith("file")]
 
 
 def may_write_unnamed(run: Run) -> bool:
     """As a script, a formatter or a merge may."""
     return not all(
-        re.match(f"{_READS}|{_WRITES_NAMED}", stage) or _only_checks(run, stage)
+        _writes_nothing(stage) or re.match(programs.WRITES_ONLY_NAMED_PATTERN, stage)
         for stage in _writing_stages(run)
     )
+
+
+def _writing_stages(run: Run) -> Iterator[str]:
+    for stage in _rough_stages(re.sub(_HARMLESS_REDIRECTION, "", run.ran.command)):
+        if ">" in stage or not (_writes_nothing(stage) or _only_checks(stage, run)):
+            yield stage
+
+
+def _writes_nothing(stage: str) -> bool:
+    """Unless its output is redirected."""
+    return bool(re.match(programs.WRITES_NOTHING_PATTERN, stage))
+
+
+def _only_checks(stage: str, run: Run) -> bool:
+    """True of `ruff check`, but not of `ruff check --fix` or of a build."""
+    if re.search(programs.WRITING_CHECK_PATTERN, stage):
+        return False
+    checks = (found.check for found in checks_of(run))
+    return any(check.kind in ("tests", "lint", "types") and stage in check.command for check in checks)
+
+
+# What a ledger must not forget
 
 
 def witnesses(every: Iterable[Run]) -> set[int]:

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from clew.engine.check.checks import ENDINGS, CheckRecord, cited, claims_of_success
-from clew.engine.check.commands import TOOLS, CheckRun, check_runs
+from clew.engine.check.commands import CheckRun, check_runs
 from clew.engine.check.conditions import named_runs
 from clew.engine.check.evidence import Evidence
-from clew.engine.check.files import unseen_changes
+from clew.engine.check.files.record import unseen_changes
 from clew.engine.check.marks import claim_at, contradictions
-from clew.engine.check.prose import sentences
+from clew.engine.check.programs import TOOLS
+from clew.engine.check.prose.sentences import sentences
+from clew.engine.check.results.claims import claims_of_success
+from clew.engine.check.results.record import RunRecord, how_it_ended
 
 _UNPROVED = "the log neither shows nor refutes this"
 
@@ -32,17 +34,17 @@ class Report(Struct, frozen=True):
 
 def report_on(answer: str, evidence: Evidence, *, since: int, condition: str = "") -> Report:
     """Lists the checks that ran after the event `since`. Claims are held against the whole ledger."""
-    record = CheckRecord(evidence)
+    record = RunRecord(evidence)
     verified, not_passing = [], []
     for found in (*named_runs(condition, evidence), *_latest_checks(evidence)):
         if found.run.id <= since or found.outcome == "unclear":
             continue
         if found.outcome != "passed":
-            not_passing.append(cited(found, ENDINGS[found.outcome]))
-        elif stale := record.stale(found):
+            not_passing.append(how_it_ended(found))
+        elif stale := record.staleness(found):
             not_passing.append(stale)
         else:
-            verified.append(cited(found, "passed"))
+            verified.append(how_it_ended(found))
     return Report(verified[::-1], not_passing[::-1], _only_claimed(answer, evidence, record))
 
 
@@ -63,12 +65,12 @@ def _supersedes(new: CheckRun, old: CheckRun) -> bool:
     return is_same_check and new.run is not old.run and new.check.targets in ((), old.check.targets)
 
 
-def _only_claimed(answer: str, evidence: Evidence, record: CheckRecord) -> list[Claimed]:
+def _only_claimed(answer: str, evidence: Evidence, record: RunRecord) -> list[Claimed]:
     parsed = list(sentences(answer))
     unproved = [
         (claim.start, claim.end)
-        for claim, is_history in claims_of_success(parsed)
-        if claim.says == "passed" and not record.proves(claim, is_history=is_history)
+        for claim in claims_of_success(parsed)
+        if claim.says == "passed" and not record.proves(claim)
     ]
     notes = contradictions(parsed, evidence)
     places = sorted({*unproved, *unseen_changes(parsed, evidence), *notes})
