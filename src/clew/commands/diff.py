@@ -38,7 +38,7 @@ async def diff(loop: Loop, typed: str) -> Show | str:
     )
     if not changes.files and not changes.more:
         return f"No file{f' at {typed}' if typed else ''} has changed since this session began."
-    lines = list(islice(_as_text(changes), _MOST_LINES + 1))
+    lines = await in_thread(lambda _: list(islice(_as_text(changes), _MOST_LINES + 1)))
     if len(lines) > _MOST_LINES:
         lines[-1] = "The rest is left out. /diff PATH shows one file or folder."
     return Show("\n".join(lines), changes)

@@ -65,6 +65,14 @@ def test_diff_gives_each_file_and_then_the_list():
     )
 
 
+def test_a_line_of_a_diff_is_folded_by_its_width_as_shown():
+    lines = ["x" * 54, "y" * 55, "\t" * 13 + "abc", "漢" * 28, "\x1b" * 14]
+
+    rows = drawn(Changes((FileDiff("a", "added", "", "\n".join(lines)),))).split("\n")
+
+    assert [row[6:] for row in rows if row.startswith("  ↳")] == ["y", "c", "漢", "1b"]
+
+
 def test_help_is_in_columns_unless_a_usage_is_too_long():
     entries = (
         HelpEntry("/clear [name]", "starts afresh", ("new",)),

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import takewhile
+from itertools import starmap, takewhile
 
 from msgspec import Struct
+from rich.cells import cell_len
 from rich.text import Text
 
-from clew.terminal.draw.page import Page, fold, styled
+from clew.terminal.draw.page import TAB, Page, fold, styled
+from clew.terminal.text import inert
 
 _AROUND = 3
 _LONGEST_MARKED = 1_000  # characters
@@ -63,18 +65,23 @@ def diff_lines(rows: Sequence[Row], page: Page, *, indent: int = 2, whole: bool 
         if row.sign not in _STYLES:
             yield page.fit((f"{row.sign:>{digits}} {row.text}".rstrip(), "dim"))
             continue
-        number, style = (f"{row.number or '':>{digits}} ", "dim"), _STYLES[row.sign]
-        if len(row.text) <= _LONGEST_MARKED:
-            text = _with_change_marked(row)
+        number, style = f"{row.number or '':>{digits}} ", _STYLES[row.sign]
+        margin = [(number, "dim"), (f"{row.sign} ", style)]
+        text = _as_shown(row.text if whole else row.text[:_LONGEST_MARKED])
+        parts = _with_change_marked(text, _as_shown((row.counterpart or "")[:_LONGEST_MARKED]), style)
+        room = page.width - len(number) - 2
+        if cell_len(text) <= room:  # most do, and rich would take ten times as long over them
+            yield "".join(starmap(page.ink.paint, [*margin, *parts]))
+        elif not whole:
+            yield page.fit(*margin, *parts)
         else:
-            text = styled((row.text if whole else row.text[:_LONGEST_MARKED], style))
-        if not whole:
-            yield page.fit(number, (f"{row.sign} ", style), text)
-            continue
-        margin = styled(number, (f"{row.sign} ", style))
-        for piece in fold(text, page.width - margin.cell_len):
-            yield page.ansi(margin, piece)
-            margin = styled((f"{'↳':>{digits}} ", "dim"), (f"{row.sign} ", style))
+            for piece in fold(styled(*parts), room):
+                yield page.ansi(*margin, piece)
+                margin[0] = (f"{'↳':>{digits}} ", "dim")
+
+
+def _as_shown(line: str) -> str:
+    return inert(line).expandtabs(TAB)
 
 
 def _rows(sign: str, start: int, lines: Sequence[str], others: Sequence[str]) -> Iterator[Row]:
@@ -83,9 +90,10 @@ def _rows(sign: str, start: int, lines: Sequence[str], others: Sequence[str]) ->
         yield Row(sign, start + at + 1, line, others[at] if are_paired else None)
 
 
-def _with_change_marked(row: Row) -> Text:
-    """The whole words in which it differs from its counterpart are in reverse video."""
-    line, other, style = row.text, row.counterpart or "", _STYLES[row.sign]
+def _with_change_marked(line: str, other: str, style: str) -> list[tuple[str, str]]:
+    """The whole words in which it differs from the other line are in reverse video."""
+    if not other or max(len(line), len(other)) >= _LONGEST_MARKED:
+        return [(line, style)]
     start = _shared(line, other)
     end = len(line) - _shared(line[start:][::-1], other[start:][::-1])
     while 0 < start < end and line[start - 1 : start + 1].isalnum():
@@ -94,8 +102,8 @@ def _with_change_marked(row: Row) -> Text:
         end += 1
     kept = len(line[:start].lstrip()) + len(line) - end
     if 5 * kept < max(len(line.strip()), len(other.strip())):  # too little is left for a mark to help
-        return styled((line, style))
-    return styled((line[:start], style), (line[start:end], f"reverse {style}"), (line[end:], style))
+        return [(line, style)]
+    return [(line[:start], style), (line[start:end], f"reverse {style}"), (line[end:], style)]
 
 
 def _shared(one: Sequence[str], other: Sequence[str]) -> int:
