@@ -138,6 +138,7 @@ async def test_each_answer_to_a_permission_question_reaches_as_far_as_it_says(se
             server.script(call("Bash", command="./make-b") + call("Bash", command="./make-a"))
             assert await editor.says("Again.") == reason
             assert (editor.calls()[-1]["status"], (project / "a").exists()) == ("failed", False)
+            assert ("You declined it." if answer else "Not run.") in str(editor.calls()[-1]["content"])
         assert len(editor.questions) == 6
 
 

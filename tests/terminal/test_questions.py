@@ -62,6 +62,8 @@ def test_a_long_change_can_be_read_whole_and_the_reason_for_a_refusal_is_the_use
     assert all(screen.text.count(f"row {number}.") == 1 for number in range(200))
     assert b"\x1b]9;Clew: Write needs your approval\a" in screen.raw
     assert not (project / "a.txt").exists()
+    assert "✗ Write a.txt\n  └ You declined it.\n" in screen.text
+    assert "Not started" not in screen.text
     assert "Not started" in server.requests[1].results[-1].text
     assert ("finished", "Never write a.txt.") in words_in(server.requests[-1].text)
 

@@ -92,6 +92,7 @@ def test_a_working_day(server, terminal, project):
     screen.send("/rewind")
     screen.answer("Go back to before which?", "raise\r")
     screen.expect(re.compile("Edited since: (the plan, app.py|app.py, the plan)"))
+    screen.expect(re.compile("Going back to before: .*raise", re.IGNORECASE))
     screen.answer("Restore the code", "\x03")
     screen.expect("Nothing was changed.")
     screen.rest()
@@ -126,6 +127,10 @@ def test_an_interrupt_stops_the_call_and_its_children_and_says_how_each_call_sta
     screen.press(key)
 
     screen.expect("Interrupted.")
+    assert re.findall("└ (.*)", screen.text) == [
+        "Stopped while it ran. It may have had some effect.",
+        "Not run.",
+    ]
     wait_until(lambda: not is_running(int((project / "pid").read_text())))
     said(screen, "lo?", "Still here.")
     finished, unknown, unstarted = server.requests[-1].results

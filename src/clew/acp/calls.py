@@ -12,7 +12,7 @@ from clew.engine.facts import FileChanged
 from clew.engine.quoting import one_line, subject
 from clew.store.files import SessionFiles
 from clew.terminal.draw.files import Mask, contents_of, shown_path, text_of
-from clew.terminal.text import inert
+from clew.terminal.text import for_user, inert
 from clew.tools.files.contents import digest
 
 _TOOLS_OF_KIND: dict[str, tuple[str, ...]] = {
@@ -64,7 +64,7 @@ def outcome(call: ToolCall, result: ToolResult, files: SessionFiles, mask: Mask)
     change = next((fact for fact in result.facts if isinstance(fact, FileChanged)), None)
     diff = _diff_made(call, change, files, mask) if change and _KINDS.get(call.name) == "edit" else None
     if not diff:
-        return {"status": status, "content": [shown(fenced(result.text))]}
+        return {"status": status, "content": [shown(fenced(for_user(result)))]}
     unchanged = os.path.commonprefix([diff["oldText"] or "", diff["newText"]])  # noqa: RUF071
     _, _, diagnostics = result.text.partition("\n\n")
     return {

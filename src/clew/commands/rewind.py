@@ -94,7 +94,8 @@ async def _ask_what(loop: Loop, choose: Choose, plan: Rewind) -> tuple[str, str]
     ]
     names = _listed(loop, (found.path for found in plan.files))
     detail = _verbatim(f"Edited since: {names}") if names else "No edit since then is left to undo."
-    menu = Menu(f"Before {plan.moment.address}:", tuple(_ACTIONS[action] for action in actions), detail)
+    question = f"Going back to before: {_as_option(plan.moment).label}"
+    menu = Menu(question, tuple(_ACTIONS[action] for action in actions), detail)
     if not (picked := await choose(menu)):
         return "", ""
     if (action := actions[picked.positions[0]]) not in _SUMMARIES:

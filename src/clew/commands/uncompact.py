@@ -29,4 +29,4 @@ async def uncompact(loop: Loop, arguments: str) -> str:
     # Otherwise the very next request would compact it again.
     state.reprieve = size + budgets.limit - budgets.trigger
     loop.ladder.rewrite("uncompact", "the handoff left the view; later work was kept", state)
-    return "The earlier view is back."
+    return "The model sees the conversation from before the compaction again, and all the work since."

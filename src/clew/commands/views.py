@@ -1,4 +1,4 @@
-"""What /usage, /diff and /help show, as data. Its text is raw: a terminal must make it inert."""
+"""What commands show, as data. Its text is raw: a terminal must make it inert."""
 
 from typing import Literal
 
@@ -41,6 +41,12 @@ class Changes(Struct, frozen=True):
     files: tuple[FileDiff, ...]
     more: int = 0
     """How many further files have changed."""
+
+
+class Sectioned(Struct, frozen=True):
+    text: str
+    mark: str
+    """A line that begins with this is a heading."""
 
 
 class HelpEntry(Struct, frozen=True):

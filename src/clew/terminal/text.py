@@ -2,7 +2,7 @@
 
 import re
 
-from clew.engine.events import Forbidden, Overflowed
+from clew.engine.events import Forbidden, Overflowed, ToolResult
 from clew.engine.progress import CallDenied, FromSubagent, Note, Progress, Retrying, Summarising
 from clew.engine.quoting import subject
 from clew.engine.state import LogEvent, Rewrite
@@ -21,10 +21,22 @@ _REWRITES = {
     "rewind": "Rewound",
     "refresh": "Rebuilt the context",
 }
+# What the model is told of a call that was stopped or refused, and what the user is told instead.
+_RETOLD = {
+    r"The user declined this call, so it did not run\.": "You declined it.",
+    r"The user dismissed the question without an answer\.": "Not answered.",
+    r"Not started: the turn was stopped .*": "Not run.",
+    r"Not started: the user has sent a message\..*": "Not run: your message came first.",
+    r"Not started: a hook stopped the turn\.": "Not run: a hook stopped the turn.",
+    r"Outcome unknown: the turn was stopped .*": "Stopped while it ran. It may have had some effect.",
+    r"(?s)Permission denied: (.*)\. Do not work around it;.*": r"Not run: \1.",
+}
 
 
 def inert(text: str) -> str:
     """With each character that could drive the terminal, or mislead the reader, spelt as an escape."""
+    if text.isprintable():  # none of them is, and this is far quicker
+        return text
     return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -48,6 +60,15 @@ def duration(seconds: float) -> str:
 
 def verb_of(rewrite: Rewrite) -> str:
     return _REWRITES[rewrite.kind] + (" while idle" if rewrite.idle else "")
+
+
+def for_user(result: ToolResult) -> str:
+    """Its text, unless that only instructs the model."""
+    if result.is_error and not result.outcome:
+        for told, retold in _RETOLD.items():
+            if found := re.fullmatch(told, result.text):
+                return found.expand(retold)
+    return result.text
 
 
 def announcement(event: LogEvent | Progress) -> str | None:

@@ -19,7 +19,7 @@ from clew.engine.state import Rewrite, State
 from clew.engine.unattended import GoalSet
 from clew.loop.gate import Question
 from support.drawing import Drawn, plain
-from support.server import call
+from support.server import call, error
 from support.sessions import prose, talking, use_window, write
 
 
@@ -41,6 +41,17 @@ def test_calls_are_short_and_expand(server, env, project):
     assert "alpha" in expanded
     assert "\n".join(map(str, range(101, 131))) in expanded
     assert "Nothing more" in screen.expanded()
+
+
+def test_a_refusal_and_a_failed_subagent_are_shown_without_what_instructs_the_model(server, env, project):
+    write(project, {".claude/settings.json": json.dumps({"permissions": {"deny": ["Bash(rm *)"]}})})
+    delegation = call("Agent", description="Look", prompt="Look.", run_in_background=False)
+    server.script(call("Bash", command="rm a"), delegation, error(400, "No such thing"), "Done.")
+
+    text = " ".join(Drawn().run(env, project, "Go.").text.split())
+
+    assert re.search(r"└ Not run: denied by the rule Bash\(rm \*\) in \S+\. ✗ Agent Look · Failed", text)
+    assert text.endswith("No such thing. Done.")
 
 
 def test_an_edit_is_a_numbered_diff_that_shows_no_secret(server, env, project):
@@ -138,12 +149,19 @@ def test_a_compaction_is_one_line_that_expands_to_the_handoff(server, env, proje
         async with screen.session(env, project):
             await screen.send("Never push.")
             await screen.send("/compact")
-            return screen.expanded()
+            expanded = screen.expanded()
+            for command in ("/handoff", "/recall push", "/uncompact"):
+                await screen.send(command)
+            return expanded
 
     expanded = asyncio.run(run())
 
+    assert "\x1b[1m## Goal" in screen.ansi
+    assert re.search(r"\x1b\[1m\[e\d+: the user", screen.ansi)
+    assert re.search(r"◆ Uncompacted: \S+ to \S+ tokens\n\nThe model sees", screen.text)
     assert re.search(
-        r"\n◆ Compacted: [\d.]+K to [\d.]+K, 1 message kept, 1 job running \(ctrl\+o\)\n", screen.text
+        r"\n◆ Compacted: [\d.]+K to [\d.]+K tokens, your 1 message kept, 1 job running \(ctrl\+o\)\n",
+        screen.text,
     )
     assert screen.text.count("Compacted") == 1
     assert "│ Never push." in expanded

@@ -16,7 +16,7 @@ from clew.terminal.draw.files import Mask, Written, contents_of, shown_path, tex
 from clew.terminal.draw.markdown import markdown
 from clew.terminal.draw.page import Page, styled
 from clew.terminal.draw.scrollback import Drawing
-from clew.terminal.text import as_last_drawn, duration
+from clew.terminal.text import as_last_drawn, duration, for_user
 from clew.tools.notebooks.text import render_notebook
 
 _MAIN = ("file_path", "notebook_path", "command", "pattern", "url", "query", "address", "skill", "subject")
@@ -136,6 +136,9 @@ def _short_output(done: Finished, page: Page, hint: str) -> tuple[list[str], boo
     elif not result.outcome and len(text) == 1:  # a refusal, whose reason matters
         room = 3 * (page.width - 10)
         return list(page.hang(("  └ ", "dim"), (one_line(text[0], room), "red"))), len(text[0]) > room
+    elif call.name == "Agent" and result.outcome:  # after its first line, the report is for the model
+        is_stopped = result.outcome.startswith("Stopped")  # which the heading says
+        return [] if is_stopped else list(page.hang(("  └ ", "dim"), ("".join(text[:1]), "red"))), True
 
     # A command ends with its verdict, and anything else begins with it.
     is_command = call.name in ("Bash", "TaskOutput")
@@ -170,7 +173,7 @@ def _outcome(done: Finished) -> Text:
 
 
 def _text(result: ToolResult) -> list[str]:
-    text = result.text.removeprefix(f"{result.outcome}\n") if result.text != result.outcome else ""
+    text = for_user(result).removeprefix(f"{result.outcome}\n") if result.text != result.outcome else ""
     return [line.removesuffix("\r") for line in text.strip("\n").split("\n")] if text.strip() else []
 
 

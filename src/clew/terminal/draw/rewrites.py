@@ -13,14 +13,17 @@ _LOSSES = ("your ", "not restored")  # how those parts of a rewrite's detail beg
 
 
 def in_short(rewrite: Rewrite, page: Page, hint: str) -> Iterator[str]:
+    sizes = f"{tokens(rewrite.before)} to {tokens(rewrite.after)} tokens"
+    if rewrite.kind == "uncompact":  # the command's own result says the rest
+        yield from page.hang(_MARK, (f"{verb_of(rewrite)}: ", "bold"), sizes)
+        return
     if rewrite.kind != "compact":
         yield from page.hang(_MARK, announcement(rewrite) or "")
         return
     state = rewrite.state
-    facts = [
-        f"{tokens(rewrite.before)} to {tokens(rewrite.after)}",
-        f"{counted(len(state.words.said), 'message')} kept",
-    ]
+    kept, gave_way = len(state.words.said), state.words.gave_way
+    share = f"{kept:,} of " if gave_way else ""
+    facts = [sizes, f"{share}your {counted(kept + gave_way, 'message')} kept"]
     if state.ledger.jobs:
         facts.append(f"{counted(len(state.ledger.jobs), 'job')} running")
     line = styled((f"{verb_of(rewrite)}: ", "bold"), ", ".join(facts))

@@ -121,6 +121,8 @@ class Story:
             case Planned(approved=True):  # the question that showed it has gone
                 yield from self.apart([self._page.rule("the plan")])
                 yield from self.apart(markdown(event.text, self._page))
+            case Rewrite(kind="rewind"):
+                pass  # the command's result says what it did, below the conversation as it now stands
             case Rewrite() if announcement(event):
                 yield from self._rewritten(event)
             case Summarising():

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from msgspec import Struct
 
-from clew.commands.views import Changes, Help, UsageReport
+from clew.commands.views import Changes, Help, Sectioned, UsageReport
 from clew.engine.quoting import counted
 from clew.loop.context.overview import Itemised, Overview
 from clew.terminal.draw.context import context_lines
@@ -30,7 +30,15 @@ def view_lines(view: Struct, page: Page) -> Drawing | None:
             return _changes(view, page)
         case Help():
             return _help(view, page)
+        case Sectioned():
+            return _sectioned(view, page)
     return None
+
+
+def _sectioned(view: Sectioned, page: Page) -> Drawing:
+    """Not as Markdown, which would change the user's words, and a name such as __init__.py."""
+    for line in view.text.split("\n"):
+        yield from page.ink.fill(line, "bold" if line.startswith(view.mark) else "")
 
 
 def _changes(changes: Changes, page: Page) -> Drawing:
