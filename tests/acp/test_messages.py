@@ -43,6 +43,7 @@ def test_each_bad_message_gets_the_protocols_error_and_the_connection_goes_on(cl
     )
     for line, id, code in [
         ("{not json", None, -32700),
+        ('{"id": 07, "method": "session/list"}', None, -32700),
         ("[" * 100_000, None, -32700),
         (request("session/prompt", text="x" * (33 << 20)), 7, -32700),
         ("[]", None, -32600),

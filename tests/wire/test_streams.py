@@ -83,7 +83,9 @@ def test_arguments_are_joined_wherever_they_are_split(stream):
 
 
 @pytest.mark.parametrize("stream", [call_by_messages, call_by_chat])
-@pytest.mark.parametrize("arguments", ['{"a": ', "[1]", '"text"', "null", '{"a": NaN}', "{}{}", "[" * 5000])
+@pytest.mark.parametrize(
+    "arguments", ['{"a": ', "[1]", '"text"', "null", '{"a": NaN}', '{"a": 1e999}', "{}{}", "[" * 5000]
+)
 def test_arguments_that_are_no_object_are_kept_as_malformed(stream, arguments):
     assert stream(arguments)[0].blocks == (ToolCall("a", "Read", {}, malformed=arguments),)
 

@@ -26,6 +26,8 @@ Shape = TypeVar("Shape")
 _Id = int | str | None
 
 _CANCEL = "$/cancel_request"
+# A message's id, and the name of the field after it.
+_OPENING = rb'\s*\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(0|[1-9]\d{0,17}|"[\w-]*"),\s*"(\w+)"'
 
 
 class Code(IntEnum):
@@ -125,7 +127,7 @@ class Peer:
 
     def _take_unreadable(self, line: bytes, error: RpcError) -> None:
         """Its start may still show its id. If so, whichever side waits on it need not wait for ever."""
-        found = re.match(rb'\s*\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d{1,18}|"[\w-]*"),\s*"(\w+)"', line)
+        found = re.match(_OPENING, line)
         id = msgspec.json.decode(found[1]) if found else None
         if found and found[2] in (b"result", b"error"):
             self._dispatch(_Message(id, error=_Failure(str(error))))

@@ -1,6 +1,7 @@
 """What every format needs to assemble a reply from a stream: events, text in pieces, calls and usage."""
 
 import json
+import math
 from codecs import getincrementaldecoder
 from collections.abc import Iterable
 from typing import Any
@@ -71,13 +72,19 @@ class Draft:
 def tool_call(call_id: str, name: str, arguments: str) -> ToolCall:
     name = name or "unnamed"  # with none, every later request would be refused
     try:
-        # `int` refuses NaN and Infinity, which are not JSON and could not be sent back.
-        parsed = json.loads(arguments.strip() or "{}", parse_constant=int)
+        parsed = json.loads(arguments.strip() or "{}", parse_constant=finite, parse_float=finite)
     except (ValueError, RecursionError):
         parsed = None
     if isinstance(parsed, dict):
         return ToolCall(call_id, name, parsed)
     return ToolCall(call_id, name, {}, malformed=arguments)
+
+
+def finite(number: str) -> float:
+    """NaN, Infinity and 1e999 could not be written as JSON again."""
+    if not math.isfinite(value := float(number)):
+        raise ValueError(number)
+    return value
 
 
 def without_cut_call(reply: Reply) -> Reply:

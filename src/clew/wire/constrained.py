@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from clew.engine.events import Block, Message, Notice, Reasoning, Reply, Text, ToolCall, ToolResult, ToolSpec
 from clew.engine.progress import ReasoningDelta, TextDelta
 from clew.engine.request import Request
-from clew.wire.assembly import Fragments
+from clew.wire.assembly import Fragments, finite
 from clew.wire.chat import ChatWire
 from clew.wire.chat_stream import ChatAssembler
 from clew.wire.history import Json, is_blank
@@ -173,7 +173,7 @@ class ConstrainedAssembler:
 
 def _parsed(text: str) -> Any:
     try:
-        return json.loads(text, strict=False, parse_constant=int)  # `int` refuses NaN and Infinity
+        return json.loads(text, strict=False, parse_constant=finite, parse_float=finite)
     except (ValueError, RecursionError):
         raise BrokenStreamError(_OFF_SCHEMA) from None
 
