@@ -65,8 +65,10 @@ class Agent:
         """
         given = tuple(map(as_tool, tools))
         options = worktree.enter(checked(options or Options()))
-        allowed = (*options.flags.allowed_tools, *(tool.name for tool in given))
-        self.workspace = Workspace(options.cwd, options.env, replace(options.flags, allowed_tools=allowed))
+        self.workspace = _workspace(options, given)
+        if self.workspace.wants_worktree and options.resume is None and not options.continue_latest:
+            options = worktree.enter(replace(options, worktree=""))
+            self.workspace = _workspace(options, given)
         masker = Masker(self.workspace.env)
         for server in self.workspace.scopes.servers():  # a server may echo its own token
             masker.learn({**server.env, **server.headers})
@@ -336,3 +338,8 @@ def _required(text: str) -> str:
     if not text.strip():
         raise ClewError("The message is empty. Say what you want done.")
     return text
+
+
+def _workspace(options: Options, given: Sequence[Tool[Any]]) -> Workspace:
+    allowed = (*options.flags.allowed_tools, *(tool.name for tool in given))
+    return Workspace(options.cwd, options.env, replace(options.flags, allowed_tools=allowed))
