@@ -16,7 +16,7 @@ from clew.engine.progress import Progress
 from clew.engine.quoting import one_line
 from clew.engine.state import LogEvent, Rewrite
 from clew.system.environment import child_environment, find_program
-from clew.system.processes import Processes
+from clew.system.processes import AWAIT_GATE, Processes
 from clew.system.threads import Stop, in_thread
 from clew.terminal.text import inert
 from clew.workspace.settings.file import StatusLineSettings
@@ -89,12 +89,14 @@ class StatusLine:
         workspace, printed = self._agent.workspace, b""
         env = child_environment(workspace.env, workspace.cwd)
         env |= {"COLUMNS": str(size[0]), "LINES": str(size[1]), "CLAUDE_PROJECT_DIR": str(workspace.root)}
-        words = [find_program("bash", env) or "/bin/sh", "-c", command]
+        words = [find_program("bash", env) or "/bin/sh", "-c", AWAIT_GATE + command]
         try:
             with tempfile.TemporaryFile() as stdin:
                 stdin.write(f"{given}\n".encode())
                 stdin.seek(0)
-                with processes.start(words, workspace.cwd, env, stdin=stdin, stderr=subprocess.PIPE) as child:
+                with processes.start(
+                    words, workspace.cwd, env, stdin=stdin, stderr=subprocess.PIPE, gated=True
+                ) as child:
                     for chunk in child.output(_TIME_LIMIT, stop):
                         printed += chunk
                         if len(printed) > _MOST_BYTES:

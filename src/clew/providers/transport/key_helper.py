@@ -12,7 +12,7 @@ import httpx2
 from clew.providers.errors import ProviderError
 from clew.providers.variables import whole_number
 from clew.system.environment import child_environment
-from clew.system.processes import Processes
+from clew.system.processes import AWAIT_GATE, Processes
 from clew.system.threads import Stop, in_thread
 
 _LIFETIME_MS = 300_000  # Claude Code's default for CLAUDE_CODE_API_KEY_HELPER_TTL_MS
@@ -65,11 +65,13 @@ class KeyHelper(httpx2.Auth):
 
     def _run(self, stop: Stop) -> str:
         printed = b""
-        command = ["/bin/sh", "-c", self._command]
+        command = ["/bin/sh", "-c", AWAIT_GATE + self._command]
         try:
             with (
                 closing(Processes()) as processes,
-                processes.start(command, self._cwd, self._env, stderr=subprocess.DEVNULL) as child,
+                processes.start(
+                    command, self._cwd, self._env, stderr=subprocess.DEVNULL, gated=True
+                ) as child,
             ):
                 for chunk in child.output(self._seconds, stop):
                     if len(printed := printed + chunk) > _LONGEST_KEY:
