@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.shell_completion import CompletionItem
 
 from clew.agent.options import Options
 from clew.errors import ClewError
@@ -37,7 +36,9 @@ def switch(names: str, help: str) -> click.Option:
 def valued(names: str, metavar: str, help: str, **settings: Any) -> click.Option:
     """The metavar says more than the help: "..." lets it repeat, and a shell completes a FILE or a DIR."""
     if path := re.match("FILE|DIR", metavar):
-        settings["shell_complete"] = lambda _, __, typed: [CompletionItem(typed, type=path[0].lower())]
+        settings["shell_complete"] = lambda *asked: click.Path(file_okay=path[0] == "FILE").shell_complete(
+            *asked
+        )
     settings.setdefault("multiple", metavar.endswith("..."))
     return click.Option(names.split(), metavar=metavar, help=help, **settings)
 

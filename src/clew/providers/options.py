@@ -13,7 +13,6 @@ from clew.providers.facts import EFFORTS, Facts, openai_generation
 from clew.providers.routes import ANTHROPIC, OPENAI, Route, is_local, route_for
 from clew.providers.servers import HOSTED, OPENROUTER, UNKNOWN, Served, Server
 from clew.providers.variables import is_on, listed, text
-from clew.wire.chat import ChatWire
 from clew.wire.messages import CacheLife, MessagesWire
 from clew.wire.protocol import Wire
 
@@ -75,6 +74,8 @@ def _betas(route: Route, facts: Facts, capacity: Capacity, env: Mapping[str, str
 
 
 def _chat(route: Route, server: Server, effort: str | None, choice: Choice, env: Mapping[str, str]) -> Wire:
+    from clew.wire.chat import ChatWire
+
     options = dict(server.options)
     if _cannot_reason_with_tools(route):
         effort = "none"

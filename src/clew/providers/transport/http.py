@@ -29,8 +29,6 @@ from clew.providers.transport.endpoint import Endpoint
 from clew.providers.transport.retries import retry
 from clew.providers.variables import whole_number
 from clew.wire.assembly import without_cut_call
-from clew.wire.chat import ChatWire
-from clew.wire.chat_stream import chat_usage
 from clew.wire.protocol import Body, BrokenStreamError, ErrorEventError, Wire
 
 _RETRIES = 10  # Claude Code's default for CLAUDE_CODE_MAX_RETRIES
@@ -103,6 +101,9 @@ class HttpModel:
 
         Only Chat Completions needs this: in the other formats, a stream must report its usage.
         """
+        from clew.wire.chat import ChatWire
+        from clew.wire.chat_stream import chat_usage
+
         if not isinstance(self._wire, ChatWire):
             return None
         upload = _Upload(self._wire.encode_for_count(request))
