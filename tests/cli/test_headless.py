@@ -195,6 +195,7 @@ def test_the_user_can_invoke_a_skill(server, clew, project):
         (["-p", "hi", "--continue"], ["no session to continue"]),
         (["-p", "hi", "--resume", "../../x"], ["no session"]),
         (["inspcet"], ["`clew inspect`", "clew -- inspcet"]),
+        (["session", "rm", "--all"], ["`clew sessions`"]),
         (["--model", "haiku", "doctor"], ["`clew doctor`"]),
         (["-p", "fix", "it"], ["quotes"]),
         (["-p", "/frobnicate"], ["/frobnicate", "/help"]),

@@ -81,10 +81,14 @@ class _Main(AgentCommand):
     allow_extra_args = True  # to refuse them in better words
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if extra := super().parse_args(ctx, args):
-            raise click.UsageError(
-                f"The prompt is one argument, and {extra[0]!r} is another. Put it in quotes."
-            )
+        try:
+            if extra := super().parse_args(ctx, args):
+                raise click.UsageError(
+                    f"The prompt is one argument, and {extra[0]!r} is another. Put it in quotes."
+                )
+        except click.UsageError:
+            _refuse_if_meant_as_subcommand(args[0])  # whose own arguments would be what was refused
+            raise
         if ctx.params["prompt"] and not ctx.params["headless"] and "--" not in args:
             _refuse_if_meant_as_subcommand(ctx.params["prompt"])
         return []
