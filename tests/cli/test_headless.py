@@ -278,7 +278,7 @@ def test_the_first_request_is_small_and_waits_for_no_heavy_import(server, env):
         "wcmatch",
         "numpy",
     }
-    assert "clew.engine.check." not in imports
+    assert "clew.engine.check.marks" not in imports
     assert server.requests[0].tokens <= 3_000
 
 

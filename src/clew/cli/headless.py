@@ -1,7 +1,6 @@
 """`clew -p`: a message in, a result out. What a script reads goes to stdout, and all else to stderr."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Self
 
@@ -29,11 +28,6 @@ if TYPE_CHECKING:
     from clew.cli.stream.messages import Messages
 
 _INTERRUPTED = Result("interrupted", "Interrupted. Use --continue to go on.")
-# An answer that matches none of these cannot claim a check or a change, so the checker need not be imported.
-_MAY_CLAIM = (
-    r"(?i)test|suite|spec|lint|typ[ei]|buil[dt]|compil|check|\bci\b|pass|green|clean|succe|verif|commit|push|"
-    r"readme|changelog|docs|file\b|\w\.[a-z]|`"
-)
 
 
 async def run_headless(
@@ -190,10 +184,12 @@ class Run:
 
     def _check_claims(self) -> Json:
         """Compares the answer with the log. Gives fields for the result, and prints them in text format."""
+        from clew.engine.check.screening import may_claim
+
         tally, state = self._tally, self.agent.state
         goal = state.unattended.goal or tally.judged
         has_run = any(run.id >= tally.first_event for run in state.ledger.runs.values())
-        if not (goal or has_run or state.ledger.changed or re.search(_MAY_CLAIM, state.answer)):
+        if not (goal or has_run or state.ledger.changed or may_claim(state.answer)):
             return {}
         from clew.cli.report import final_report
         from clew.loop.unattended.goal import up_to_date
