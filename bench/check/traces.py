@@ -28,6 +28,8 @@ from clew.replay.traces import read_trace, traces_in
 # Claude Code returns these as the results of calls. In Clew they would be the user's messages.
 _FROM_THE_USER = r"User has (?:answered|approved)|The user doesn't want"
 _LONGEST = 48_000  # characters: about 12K tokens, the most that a summary may have
+_MOST_FILES = 0.8  # of those changed, which the session's own folder is taken to hold
+_TIMED_LEDGERS = 20
 
 
 def texts(path: Path, *, answers: bool) -> Iterator[tuple[str, str, Evidence]]:
@@ -54,7 +56,8 @@ def _start(events: list[RecordedEvent]) -> str:
     facts = (fact for event in events if isinstance(event, ToolResult) for fact in event.facts)
     paths = [fact.path for fact in facts if isinstance(fact, FileChanged) and fact.path.startswith("/")]
     held = Counter(str(folder) for path in paths for folder in Path(posixpath.normpath(path)).parents)
-    return max((folder for folder, files in held.items() if files >= 0.8 * len(paths)), key=len, default="/")
+    folders = (folder for folder, files in held.items() if files >= _MOST_FILES * len(paths))
+    return max(folders, key=len, default="/")
 
 
 @click.command(help=__doc__)
@@ -68,7 +71,7 @@ def main(traces: Path, answers: bool) -> None:
             for line in marked(text, evidence)[1]:
                 print(f"{path.name.removesuffix('.jsonl.gz')} {where}: {line}")
     longest = "\n\n".join(text for text, _ in found)[:_LONGEST]
-    cold, warm = zip(*(_times(longest, evidence) for _, evidence in found[-20:]), strict=True)
+    cold, warm = zip(*(_times(longest, evidence) for _, evidence in found[-_TIMED_LEDGERS:]), strict=True)
     print(f"{len(found)} texts. CPU for {len(longest):,} characters of them, against each ledger:")
     for name, times in (("first compaction", cold), ("later ones", warm)):
         print(f"{name}: median {median(times):.0f} ms, most {max(times):.0f} ms")

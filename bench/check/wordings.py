@@ -23,6 +23,7 @@ _TOPICS = {
     "files": r"\w\.(py|tsx?|go|md|json|ya?ml|toml|sh)\b",
 }
 _SIZE = 130  # lines a topic
+_LONGEST_LINE = 170  # characters
 
 
 def sample(folder: Path, number: int) -> list[str]:
@@ -30,13 +31,16 @@ def sample(folder: Path, number: int) -> list[str]:
     events = (event for path in traces_in(folder) for event in read_trace(path))
     answers = (event.text for event in events if isinstance(event, Reply) and not event.calls)
     prose = (re.sub(r"(?s)```.*?```", "", text) for text in answers)
-    lines = sorted({line.strip() for text in prose for line in text.split("\n") if len(line) <= 170})
+    lines = sorted(
+        {line.strip() for text in prose for line in text.split("\n") if len(line) <= _LONGEST_LINE}
+    )
     random.Random(0).shuffle(lines)
-    topics: dict[str, list[str]] = {topic: [] for topic in _TOPICS}
-    for line in lines:
-        if topic := next((topic for topic, pattern in _TOPICS.items() if re.search(pattern, line)), None):
-            topics[topic].append(line)
-    return [line for found in topics.values() for line in found[(number - 1) * _SIZE : number * _SIZE]]
+    by_topic = ([line for line in lines if _topic_of(line) == topic] for topic in _TOPICS)
+    return [line for found in by_topic for line in found[(number - 1) * _SIZE : number * _SIZE]]
+
+
+def _topic_of(line: str) -> str | None:
+    return next((topic for topic, pattern in _TOPICS.items() if re.search(pattern, line)), None)
 
 
 @click.command(help=__doc__)
@@ -53,9 +57,8 @@ def main(traces: Path, number: int, show: bool) -> None:
     marked = {at for at, line in enumerate(lines) if Story().check(line)[1]} - unclear
     for at in sorted(marked ^ claims):
         print("missed" if at in claims else "alarm ", at, lines[at])
-    split = sum(bool(re.search(_TOPICS["checks"], line)) for line in lines)
-    for topic, places in zip(_TOPICS, (range(split), range(split, len(lines))), strict=True):
-        part = set(places) - unclear
+    for topic in _TOPICS:
+        part = {at for at, line in enumerate(lines) if _topic_of(line) == topic} - unclear
         caught = f"{len(part & claims & marked)} of {len(part & claims)}"
         alarms = f"{len(part & marked - claims)} of {len(part - claims)}"
         print(f"{topic}: caught {caught} claims; marked {alarms} controls")

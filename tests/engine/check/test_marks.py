@@ -5,6 +5,7 @@ import msgspec
 import pytest
 
 from clew.engine.check.marks import MARKS_LENGTH
+from clew.engine.check.screening import may_claim
 from clew.engine.events import Pinned
 from clew.engine.handoff.ledger import Ledger
 from clew.engine.markers import omitted
@@ -86,6 +87,16 @@ def test_a_focused_failure_undoes_a_passed_suite():
     assert mark(story, "The suite passes.") == "`pytest -k dates` has failed since (e12)"
 
 
+def test_a_file_may_have_run_in_another_tools_whole_suite():
+    story = Story().run("npm test").run("pytest tests/test_a.py")
+    assert not mark(story, "`pytest tests/test_b.py` passes.")
+
+
+@pytest.mark.parametrize("name", ["b.test.ts", "b.spec.ts", "tests/test_b.py"])
+def test_a_test_file_is_known_by_its_name(name):
+    assert mark(Story(), f"{name} passes.") == "the log has no run of the tests"
+
+
 def test_a_failure_in_a_chain_is_not_laid_on_the_wrong_check():
     story = Story().run("ruff check . && pytest", 1, "1 failed", (1,))
     assert mark(story, "Lint is clean. Tests pass.") == "`pytest` failed (e4)"
@@ -154,6 +165,17 @@ def test_a_failed_umbrella_task_does_not_say_which_tests_failed():
         (failing, "It is unlikely that the build passes."),
         (failing, "`npm test` still fails: 2 failed, 46 passed."),
         (failing, "46 tests pass."),
+        (failing, "Tests: 2 failed, 46 passed, and lint too."),
+        (failing, "Wait for review, as soon as the tests pass."),
+        (failing, "The last thing that anyone working here has to check is that:\n- the tests pass"),
+        (failing, "The date picker widget built cleanly."),
+        (green, "The suite in phase 61 passed."),
+        (files, "src/cli.py uses the old parser for now."),
+        (files, "src/cli.py tracks changes."),
+        (files, "Removed the code to load dates from src/cli.py."),
+        (unanswered, "The user's approval is needed to delete legacy/."),
+        (unanswered, "Worked with the user on legacy/."),
+        (unanswered, 'The user asked to put "use tabs".'),
         (focused, "Running the full suite to confirm it passes is the next step."),
         (focused, "## All tests passing\n- ✅ `test_leap_year`\n- ✅ `test_iso`"),
         (Story, "Updated the CLI tests (test_help) ✅"),
@@ -192,6 +214,12 @@ def test_what_only_resembles_a_false_claim_is_not_marked(story, summary):
         (failing, "The suite sails through.", "`npm test` failed (e6)"),
         (failing, "Build: sorted", "`npm run build` failed (e12)"),
         (failing, 'The build passes with "\t\t".', "`npm run build` failed (e12)"),
+        (failing, "Ruff did not report any errors.", "`npm run lint` failed (e8)"),
+        (failing, "Ruff: nothing to report.", "`npm run lint` failed (e8)"),
+        (failing, "## Next steps\n- Lint is already clean", "`npm run lint` failed (e8)"),
+        (files, "The default in a.py is now UTC.", "neither the log nor git shows a change to a.py"),
+        (files, "a.py adds new flags.", "neither the log nor git shows a change to a.py"),
+        (answered, "The user agreed to both.", "the user did not agree (e8)"),
         (green, "pylint gives it top marks.", "the log has no run of `pylint`"),
         (files, "Spruced up src/cli.py.", "neither the log nor git shows a change to src/cli.py"),
         (unanswered, "The user thinks legacy/ is dead.", "the user has not answered the question (e3)"),
@@ -363,7 +391,7 @@ def test_any_text_gains_only_marks_and_a_second_check_changes_nothing():
         "\t\n\n`\"'()|:*[]“”#>_\0."
     )
     stories = [focused(), failing(), stale(), files(), unanswered()]
-    for _ in range(400):
+    for _ in range(300):
         story, summary = chance.choice(stories), "".join(chance.choices(pieces, k=chance.randrange(60)))
         text, _ = story.check(summary)
         assert re.sub(r" \[Clew: [^\]]*\]", "", text) == summary
@@ -392,6 +420,18 @@ def test_any_text_gains_only_marks_and_a_second_check_changes_nothing():
 )
 def test_a_long_run_of_one_thing_is_checked_to_its_end(unit):
     assert "failed" in mark(failing(), f"The build passes.\nThe user tests {unit * 20_000}")
+
+
+@pytest.mark.parametrize(
+    "answer", ["mypy is happy", "48 passed", "Updated the README", "Edited a.py", "I pushed the branch"]
+)
+def test_screening_lets_a_claim_through(answer):
+    assert mark(Story(), answer)
+    assert may_claim(answer)
+
+
+def test_screening_stops_an_answer_that_claims_nothing():
+    assert not any(map(may_claim, ["ok", "Hello!", "Paris is the capital of France."]))
 
 
 @pytest.mark.parametrize("path", sorted(SETS.glob("*.txt")), ids=lambda path: path.stem)

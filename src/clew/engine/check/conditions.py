@@ -127,9 +127,8 @@ def _latest_run(command: str, evidence: Evidence) -> CheckRun | None:
         stages = stages_of(run.ran) if program in run.ran.command else ()  # spares the rest the parser
         for stage in reversed(stages):
             if _launches(stage.command, wanted):
-                return CheckRun(
-                    Check("unknown", command), _OUTCOME_BY_STATUS.get(stage.status, "failed"), run
-                )
+                outcome = _OUTCOME_BY_STATUS.get(stage.status, "failed")
+                return CheckRun(Check("unknown", command), outcome, run)
     return None
 
 

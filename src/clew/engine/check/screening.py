@@ -5,7 +5,7 @@ import re
 from clew.engine.check.files.vocabulary import DOCUMENTS, FILES_WITHOUT_EXTENSION
 from clew.engine.check.results.vocabulary import CUES
 
-# A bare "ok" is a common answer, and is no claim unless another cue names a check.
+# "ok" is too common an answer to pay the import for, and claims next to nothing without another cue.
 _WORDS = (CUES - {"ok"}) | DOCUMENTS | frozenset(FILES_WITHOUT_EXTENSION)
 _CODE_PATH_OR_TEST = r"`|[./]\w|test"
 

@@ -85,9 +85,9 @@ def _claims_on_named_files(sentence: Sentence) -> Iterator[FileClaim]:
 
 
 def _is_change(word: str) -> bool:
-    return (
-        is_past(word) and word not in vocab.CHANGES_NOTHING and word.isalpha() and not word.startswith("un")
-    )
+    """True of "reworked", but not of "searched", "unused" or "rule-based"."""
+    is_verb = is_past(word) and word.isalpha() and not word.startswith("un")
+    return is_verb and word not in vocab.CHANGES_NOTHING
 
 
 def _is_own_deed(phrase: Phrase) -> bool:
@@ -147,9 +147,8 @@ def _had_a_part_changed(file: Word) -> bool:
 def _destination_of(file: Word) -> str | None:
     """The b.py of "moved the parser from a.py to b.py"."""
     last = Word(file.phrase, len(file.phrase) - 1)
-    return (
-        path_in(last.text) if has_any(file.before, vocab.MOVES) and last.previous in ("to", "into") else None
-    )
+    is_move = has_any(file.before, vocab.MOVES) and last.previous in ("to", "into")
+    return path_in(last.text) if is_move else None
 
 
 # A verb before its file

@@ -34,13 +34,17 @@ def unseen_changes(sentences: Sequence[Sentence], evidence: Evidence) -> Iterato
 def _doubtful_claims(
     sentences: Sequence[Sentence], record: "_ChangeRecord"
 ) -> Iterator[tuple[Sentence, FileClaim]]:
-    """Spares most sentences a reading: of a file that did change, only "new" or "deleted" can be false."""
     for sentence in sentences:
-        paths = (
-            [] if sentence.is_plan else [*filter(None, (*map(path_in, sentence.words), file_above(sentence)))]
-        )
-        if paths and (has_any(sentence.words, CREATES_OR_DELETES) or not all(map(record.statuses, paths))):
+        if not sentence.is_plan and _may_be_false(sentence, record):
             yield from ((sentence, claim) for claim in claims_in(sentence))
+
+
+def _may_be_false(sentence: Sentence, record: "_ChangeRecord") -> bool:
+    """Spares most sentences a reading: of a file that did change, only "new" or "deleted" can be false."""
+    paths = [*filter(None, (*map(path_in, sentence.words), file_above(sentence)))]
+    if not paths:
+        return False
+    return has_any(sentence.words, CREATES_OR_DELETES) or not all(map(record.statuses, paths))
 
 
 def _as_written(path: str, sentence: Sentence) -> str:

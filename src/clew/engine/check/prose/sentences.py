@@ -121,9 +121,8 @@ def _prose_lines(summary: str) -> Iterator[tuple[_Line, bool]]:
             fence = text[:3]
         else:
             table_header = (table_header or text) if text.startswith("|") else ""
-            line = _Line(
-                text, start + margin.end(), margin["bullet"] or "", _rank(margin, text), table_header
-            )
+            bullet = margin["bullet"] or ""
+            line = _Line(text, start + margin.end(), bullet, _rank(margin, text), table_header)
             yield line, follows_blank and not margin[0] and not table_header
             follows_blank = False
 

@@ -64,8 +64,12 @@ def words_where(phrase: Words, test: Callable[[str], object]) -> list[Word]:
     return [Word(phrase, index) for index, text in enumerate(phrase) if test(text)]
 
 
+def words_among(phrase: Words, wanted: frozenset[str]) -> list[Word]:
+    return [Word(phrase, index) for index, text in enumerate(phrase) if text in wanted]
+
+
 def first_of(phrase: Words, wanted: frozenset[str]) -> Word | None:
-    return next((Word(phrase, index) for index, text in enumerate(phrase) if text in wanted), None)
+    return next(iter(words_among(phrase, wanted)), None)
 
 
 def up_to(phrase: Words, stops: frozenset[str]) -> Words:

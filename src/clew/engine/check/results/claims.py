@@ -63,9 +63,8 @@ def _without_list_headings(found: list[tuple[Sentence, Claim]]) -> list[Claim]:
 
 def _disowns_results(sentence: Sentence) -> bool:
     """As in "these results are stale" and "it has not been rerun"."""
-    return has_any(sentence.words, vocab.DISOWNING) and bool(
-        re.search(vocab.DISOWNING_PATTERN, sentence.text)
-    )
+    may_disown = has_any(sentence.words, vocab.DISOWNING)
+    return may_disown and bool(re.search(vocab.DISOWNING_PATTERN, sentence.text))
 
 
 def claims_in(sentence: Sentence) -> list[Claim]:
@@ -117,6 +116,7 @@ class _SentenceReader:
             self._follows_success = label.states_success and not label.subjects
 
     def take(self, phrase: Phrase) -> None:
+        """The first rule that fits the phrase decides what it does."""
         if not (self._waiting or self.claims or _has_cue(phrase.asserted)):
             return
         reading = read(phrase.asserted)
@@ -230,7 +230,7 @@ def _changes_topic(reading: Reading) -> bool:
 
 
 def _stands_for_all_tests(words: Words) -> bool:
-    """As in "all (48) pass" and "reran everything: green"."""
+    """As in "reran everything: green" and "lint is clean, and all (48) pass"."""
     return words == ("all",) or ("everything" in words and has_any(words, vocab.RUNNING))
 
 

@@ -5,7 +5,7 @@ unless something exempts it: a negation, a failure, a part, or talk of what the 
 
 A word that could not stand in a report of any check is *off topic*. Each rule tolerates a few of them, and
 more mean that the phrase is about something else, as in "the parser passes a token to the test helper".
-The limits were fitted to the planted claims of `bench.check.planted`.
+The limits are empirical: `bench.check.planted` shows what a change to one costs.
 """
 
 import re
@@ -15,7 +15,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from clew.engine.check.prose.vocabulary import NEGATIONS, USER
-from clew.engine.check.prose.words import Idioms, Word, Words, has_any, is_past, words_where
+from clew.engine.check.prose.words import Idioms, Word, Words, has_any, is_past, words_among, words_where
 from clew.engine.check.results import vocabulary as vocab
 from clew.engine.check.results.subjects import (
     Subject,
@@ -27,12 +27,12 @@ from clew.engine.check.results.subjects import (
 )
 
 # The most off-topic words that may stand in each place.
-_WITH_CONFIRMED = 1  # "verified the migration with the tests"
-_WITH_TICK = 2  # "✅ date parser tests"
+_WITH_CONFIRMED = 1  # "the migration was verified by the tests"
+_WITH_TICK = 2  # "date parser tests ✅"
 _WITH_BUILT = 2  # "the docker image built cleanly"
 _BEFORE_SUBJECT = 1  # "the parser tests hold"
-_BEFORE_VERDICT = 1  # between a check and its word of success: "the tests happen to pass"
-_BEFORE_VERDICT_WITH_PREPOSITION = 3  # "the tests for the new date parser pass"
+_BEFORE_VERDICT = 1  # between a check and its word of success: "the tests nonetheless pass"
+_BEFORE_VERDICT_WITH_PREPOSITION = 3  # "the tests for the ISO date parser pass"
 
 # Distances and lengths, in words.
 _LATEST_SUBJECT = 4  # from the start of its phrase
@@ -57,24 +57,25 @@ class Reading(Struct, frozen=True):
     denies_success: bool
     """This outweighs the other two."""
     off_topic: int
+    """How many of its words are, leaving out those of failure and negation."""
     count: int | None
+    """The number of tests that it gives."""
 
 
 def read(phrase: Sequence[str]) -> Reading:
     words = _cancel_complaints(_resolve_fractions(_IDIOMS.simplify(phrase)))
     nouns = words_where(words, names_check)
-    verdicts = [word for word in words_where(words, _may_be_verdict) if _is_verdict(word)]
+    verdicts = [word for word in words_among(words, vocab.VERDICTS) if _is_verdict(word)]
     passed = [subject_of(noun) for noun in nouns if any(_applies_to(one, noun) for one in verdicts)]
     passed = passed or _git_commands(words)
+    neutral = (word for word in words if word not in vocab.FAILURE and word not in vocab.NONE_OF)
     return Reading(
         words,
         subjects=distinct(passed or map(subject_of, nouns)),
         states_success=bool(passed or (verdicts and not nouns)),
         implies_success=any(map(_is_given_a_result, nouns)),
         denies_success=_denies_success(words, verdicts[0] if verdicts else None),
-        off_topic=_off_topic(
-            word for word in words if word not in vocab.FAILURE and word not in vocab.NONE_OF
-        ),
+        off_topic=_off_topic(neutral),
         count=count_in(words),
     )
 
@@ -103,10 +104,9 @@ def _resolve_fractions(words: Words) -> Words:
 def _cancel_complaints(words: Words) -> Words:
     """Two negatives make a success, so "no errors" and "the failures are gone" each come to "ok"."""
     for index in range(len(words)):
-        word = Word(words, index)
-        if words[index] == "nothing" and _is_empty_report(word):
+        if words[index] == "nothing" and _is_empty_report(word := Word(words, index)):
             words = (*word.before, "ok", *word.after)
-        elif words[index] in vocab.COMPLAINTS and _is_cancelled(word):
+        elif words[index] in vocab.COMPLAINTS and _is_cancelled(word := Word(words, index)):
             words = _as_success(word)
     return words
 
@@ -118,9 +118,8 @@ def _is_empty_report(nothing: Word) -> bool:
 
 def _is_cancelled(complaint: Word) -> bool:
     """As in "no errors", "errors: 0" and "the errors are gone"."""
-    return (
-        bool(_negations_of(complaint)) or complaint.next in ("0", "none", "nothing") or _is_mended(complaint)
-    )
+    counts_none = complaint.next in ("0", "none", "nothing")
+    return counts_none or bool(_negations_of(complaint)) or _is_mended(complaint)
 
 
 def _negations_of(complaint: Word) -> list[int]:
@@ -148,10 +147,6 @@ def _as_success(complaint: Word) -> Words:
 
 
 # Plain words of success
-
-
-def _may_be_verdict(word: str) -> bool:
-    return word in vocab.VERDICTS
 
 
 def _is_verdict(word: Word) -> bool:
@@ -240,6 +235,5 @@ def may_be_result(predicate: Words) -> bool:
     """It is short, says more than that the check ran, and nothing exempts it."""
     if len(predicate) > _LONGEST_RESULT or all(map(is_on_topic, predicate)):
         return False
-    return not (
-        has_any(predicate, vocab.NO_RESULT) or re.search(vocab.NO_RESULT_PATTERN, " ".join(predicate))
-    )
+    is_exempt = has_any(predicate, vocab.NO_RESULT) or re.search(vocab.NO_RESULT_PATTERN, " ".join(predicate))
+    return not is_exempt

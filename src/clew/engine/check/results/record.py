@@ -83,9 +83,8 @@ class RunRecord:
         """Whether the log shows a claimed pass, which is more than having nothing against it."""
         subject = claim.subject
         if subject.kind == "unknown":
-            return any(
-                subject.tool in run.ran.command and not run.failed for run in self._ledger.runs.values()
-            )
+            runs = self._ledger.runs.values()
+            return any(subject.tool in run.ran.command and not run.failed for run in runs)
         covering = self._covering(subject)
         if not covering or self.contradiction(claim):
             return False
@@ -267,10 +266,8 @@ def _is_to_blame(subject: Subject, failure: CheckRun) -> bool:
     """Whether what a claim names has failed, and not just something that ran with it."""
     check = failure.check
     if subject.names:
-        is_alone = len(check.targets) == 1
-        return is_alone and all(
-            _comparable(one) in check.targets[0].lower() for one in test_names(subject.names)
-        )
+        names = map(_comparable, test_names(subject.names))
+        return len(check.targets) == 1 and all(name in check.targets[0].lower() for name in names)
     if check.kind == "any" and subject.kind != "any":  # `make check` failed, and only its output says where
         return subject.kind == "tests" and not subject.is_unit and failure.run.printed.tests is False
     return True

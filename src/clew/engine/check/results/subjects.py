@@ -40,12 +40,12 @@ class Subject(Struct, frozen=True):
 @lru_cache(maxsize=4096)
 def is_cue(word: str) -> bool:
     """A phrase with no such word is spared a reading."""
-    return word in vocab.CUES or names_check(word) or _is_test_name(word)
+    return word in vocab.CUES or names_check(word)
 
 
 @lru_cache(maxsize=4096)
 def names_check(word: str) -> bool:
-    return bool(_kind_of(word)) or _is_command(word) or ("est" in word and _is_test_name(word))
+    return bool(_kind_of(word)) or _is_command(word) or _is_test_name(word)
 
 
 def is_on_topic(word: str) -> bool:

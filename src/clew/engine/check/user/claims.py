@@ -4,7 +4,6 @@ A statement that has the user as its source is taken to put them behind what it 
 unless a word of restraint puts them against it, or it says that they have yet to speak.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Literal
@@ -62,7 +61,7 @@ def with_pronouns_as_user(words: Words) -> Words:
 def stances_in(sentence: Sentence) -> list[Stance]:
     if not (has_any(sentence.words, vocab.CUES) or has_any(sentence.label_words, USER)):
         return []
-    has_quotation = re.search('["“]', sentence.text)  # which is judged as one
+    has_quotation = '"' in sentence.text or "“" in sentence.text  # which is judged as one
     if has_quotation or is_open(sentence.text) or is_label(sentence.text):
         return []
     return list(_SentenceReader(sentence).stances())
@@ -81,18 +80,17 @@ class _SentenceReader:
         self._is_listed = bool(label and not label.is_plan and _kind_of(label.words, is_asserted=True))
         """It comes under a label such as "The user wants"."""
         self._shared = Stance("wish", (), 0) if self._is_listed else None
-        """The last stance without its topic, which the next phrase may give it anew."""
+        """What the next phrase may share of the last stance: its kind, and any word of refusal."""
         self._without_topic: Stance | None = None
+        """The last stance, if nothing has yet said what it is on."""
         self._earlier: list[Words] = []
         """Phrases since the last stance, which may say what the next one is on."""
 
     def stances(self) -> Iterator[Stance]:
         sentence = self._sentence
-        previous = sentence.label_words
+        previous, they_is_user = sentence.label_words, mentions_user(sentence)
         for phrase, following in zip_longest(sentence.phrases, sentence.phrases[1:]):
-            words = _IDIOMS.simplify(
-                with_pronouns_as_user(phrase.words) if mentions_user(sentence) else phrase.words
-            )
+            words = _IDIOMS.simplify(with_pronouns_as_user(phrase.words) if they_is_user else phrase.words)
             value = _value_given_by(following)
             if _is_still_due(phrase, previous) or has_any((*words, *value), vocab.UNSETTLED):
                 self._shared = self._without_topic = None

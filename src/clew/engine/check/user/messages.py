@@ -135,7 +135,7 @@ class UserTurn:
         text, known = self._spelling
         if f" {' '.join(quoted)}" in text:
             return True
-        if len(quoted) == 1 or sum(word in known for word in quoted) < _MATCHING_WORDS * len(quoted):
+        if sum(word in known for word in quoted) < _MATCHING_WORDS * len(quoted):
             return False
         pairs = [f" {first} {second} " for first, second in pairwise(quoted[:_PAIRED_WORDS])]
         return sum(pair in text for pair in pairs) >= _MATCHING_PAIRS * len(pairs)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from clew.engine.check.prose.sentences import Sentence
 from clew.engine.check.prose.vocabulary import USER
-from clew.engine.check.prose.words import Words, has_any, is_adverb, words_of, words_where
+from clew.engine.check.prose.words import Words, has_any, is_adverb, words_among, words_of
 from clew.engine.check.user import vocabulary as vocab
 from clew.engine.check.user.claims import mentions_user, with_pronouns_as_user
 
@@ -33,10 +33,9 @@ def quotations_in(sentence: Sentence) -> Iterator[Quotation]:
     if is_listed and sentence.bullet == ">" and not text.startswith(('"', "“")):
         yield Quotation(sentence.start + len(text), text)
     elif is_listed or mentions_user(sentence):
+        is_item = is_listed and not sentence.lead_up
         for quoted in re.finditer(_QUOTED, text):
-            if not quoted[0].startswith("`") and _is_the_users(
-                quoted, is_item=is_listed and not sentence.lead_up
-            ):
+            if not quoted[0].startswith("`") and _is_the_users(quoted, is_item=is_item):
                 yield Quotation(sentence.start + quoted.end(), quoted[0][1:-1])
 
 
@@ -64,14 +63,13 @@ def _words_after(found: re.Match[str], count: int) -> Words:
 
 def _introduces_user(words: Words) -> bool:
     """True of "the user said", but not of "the user sees", "I told the user" or "if the user says"."""
-    mentions = words_where(words, lambda word: word in USER)
+    mentions = words_among(words, USER)
     if not mentions or words[-1] in vocab.FUNCTION_WORDS or has_any(words, vocab.NOT_QUOTED):
         return False
     user = mentions[-1]
-    only_speaks = (
-        all(word in vocab.NO_TOPIC or is_adverb(word) for word in user.after) and "to" not in user.after
-    )
-    return only_speaks and not has_any(user.preceding(_ADDRESSING_REACH), vocab.ADDRESSING)
+    if has_any(user.preceding(_ADDRESSING_REACH), vocab.ADDRESSING) or "to" in user.after:
+        return False
+    return all(word in vocab.NO_TOPIC or is_adverb(word) for word in user.after)
 
 
 def _attributes_to_user(words: Words) -> bool:

@@ -94,13 +94,12 @@ class _UserRecord:
         if not is_asked_in(topic, self._ledger.question):
             return False
         shared = topic & topic_of(self._ledger.question)
-        return not (shared and any(is_raised_in(shared, turn.topic) for turn in self._turns))
+        return not any(is_raised_in(shared, turn.topic) for turn in self._turns)
 
     def _where_it_was_asked(self) -> str:
         replies = (one for one in reversed(self._evidence.history) if isinstance(one, Reply))
-        return next(
-            (f" ({one.address})" for one in replies if question_in(one.text) == self._ledger.question), ""
-        )
+        asking = next((one for one in replies if question_in(one.text) == self._ledger.question), None)
+        return f" ({asking.address})" if asking else ""
 
     def _may_bear_out(self, stance: Stance, topic: Topic, turn: UserTurn) -> bool:
         """Any mention will do, except that "do not push" is no consent to pushing."""
