@@ -18,7 +18,12 @@ _REFUSED = (
     " --help --exclude-from --file --pathspec-from-file --ignore-revs-file --resolve-git-dir"
     " --untracked --submodule"
 )
-_REFUSED_LETTERS = {"grep": "Of", "blame": "S", "ls-files": "X"}
+_REFUSED_LETTERS = {"grep": "Of", "blame": "S", "log": "OL", "ls-files": "X"}
+# With these, `git log` shows what each commit changed.
+_PATCH = (
+    r"-[a-zA-Z]*[puUcW]"
+    r"|--(patch|unified|cc|dd|word-diff|color-words|binary|remerge-diff|diff-merges|function-context|check)"
+)
 _FILTERS = "--list --contains: --merged? --no-merged? --points-at: --sort: --format:"
 # These change things when given a name, unless they are asked for a list.
 _LISTERS = {
@@ -39,6 +44,18 @@ def git_effects(words: Sequence[Word]) -> tuple[Effects, list[Word]]:
     operands = sort_arguments(rest, "-SG: --grep: --author:").operands[name == "grep" :]
     paths = [_path_in(word) for word in operands] if name in _SHOW_CONTENTS else []
     return Effects("reads" if only_looks else "other", tuple(map(Touch, paths))), outer.values("-C")
+
+
+def naming_query(words: Sequence[Word]) -> list[str] | None:
+    """For a query that shows the text of files, the arguments that make git give only their names."""
+    name, *rest = [word.text for word in sort_arguments(words, _GLOBAL, mixed=False).operands] or [""]
+    if name == "grep":
+        return [name, "--name-only", "-z", "--full-name", *rest]
+    if name not in ("diff", "diff-tree", "show", "log") or "--name-only" in rest or "--name-status" in rest:
+        return None
+    if name == "log" and not any(re.match(_PATCH, word) for word in rest):
+        return None
+    return [name, "--name-only", "-z", "--no-renames", *(word for word in rest if word != "--check")]
 
 
 def _only_looks(name: str, words: Sequence[Word]) -> bool:

@@ -1,8 +1,11 @@
-"""Whether git's queries are harmless in a folder. Even `git status` runs programs that a repository names."""
+"""Whether git's queries are harmless in a folder.
+
+Even `git status` runs programs that a repository names, and `git diff` shows files that it is not told to.
+"""
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,6 +21,8 @@ _RUNS_PROGRAM = (
 # A query in a partial clone fetches what it lacks.
 _PARTIAL_CLONE = r"(remote\..*\.promisor|extensions\.partialclone)\b"
 _RUNS_ON_FETCH = r"(core\.(sshcommand|gitproxy|askpass)|remote\..*\.uploadpack|credential\..*|protocol\..*)\n"
+# The query itself would fail in the same way. `git grep` fails in silence if nothing matches.
+_SHOWS_NOTHING = r"(?i)^git failed$|not a git repository|ambiguous argument|bad revision|have any commits"
 _SUBMODULE_ENTRY = r"\x00160000 [^\t]*\t([^\0]*)"  # in `git ls-files -z --stage`
 
 
@@ -40,6 +45,21 @@ def names_programs(folder: str, home: str, search_path: str) -> bool:
     """In its own configuration or a submodule's, which a clone does not bring along and an archive does."""
     root = git.repository_root(Path(folder))
     return root is not None and _names_programs(root, home, search_path or os.defpath)
+
+
+def files_shown(folder: str, naming_query: Sequence[str], home: str, search_path: str) -> set[str] | None:
+    """The paths that a query lists, with stray words such as commits' subjects. None if git does not say."""
+    if not (root := git.repository_root(Path(folder))):
+        return set()
+    try:
+        listed = _ask(Path(folder), {"HOME": home, "PATH": search_path or os.defpath}, *naming_query)
+    except git.GitError as error:
+        return set() if re.search(_SHOWS_NOTHING, str(error)) else None
+    # A name ends at a NUL. It may follow a commit's message, or a revision as in `HEAD:notes.txt`.
+    lines = {record.rpartition("\n")[2] for record in git.records(listed)}
+    names = lines | {line.partition(":")[2] for line in lines}
+    bases = {str(root), folder} if "--relative" in " ".join(naming_query) else {str(root)}
+    return {f"{base}/{name}" for base in bases for name in names if name}
 
 
 @lru_cache(maxsize=16)

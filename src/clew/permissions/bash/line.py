@@ -10,8 +10,8 @@ from msgspec import Struct
 from clew.permissions.access import RunsCommand
 from clew.permissions.bash import patterns
 from clew.permissions.bash.effects import Effects, Kind, Touch, effects, worked_on
-from clew.permissions.bash.git_effects import git_effects
-from clew.permissions.bash.git_repository import is_own_repository, names_programs
+from clew.permissions.bash.git_effects import git_effects, naming_query
+from clew.permissions.bash.git_repository import files_shown, is_own_repository, names_programs
 from clew.permissions.bash.links import Links
 from clew.permissions.bash.paths import Locator
 from clew.permissions.decision import Decision, strictest
@@ -47,6 +47,8 @@ class _Step(Struct, frozen=True):
 
     run: Run
     kind: Kind
+    folders: set[str]
+    """Where it may run."""
     operands: tuple[_Use, ...]
     redirects: tuple[_Use, ...]
     removed: tuple[str, ...]
@@ -112,6 +114,7 @@ class CommandLine:
         step = _Step(
             run,
             found.kind if is_plain else "other",
+            folders,
             self._uses(found.touches, folders),
             self._uses(redirects, {self._locator.folder(each) for each in run.routes}),
             tuple(self._locator.pattern(touch.path, folder) for touch in removed for folder in folders),
@@ -213,12 +216,25 @@ class CommandLine:
     def _about_program(self, step: _Step, grants: Sequence[PathPattern]) -> Iterator[Decision]:
         if step.kind == "reads" or (step.kind == "edits" and self._mode == "acceptEdits"):
             yield from self._about_paths(step.operands, grants)
+            if step.run.program == "git" and self._files.withholds:
+                yield from self._about_files_git_shows(step)
             return
         rule = patterns.suggested_rule(step.run)
         names = (f"{each.name}=…" for each in step.run.assignments)
         shown = patterns.shown(" ".join((*names, *(word.source for word in step.run.words))))
         reason = "is not read-only" if self._mode == "plan" else "is allowed by no rule"
         yield Decision("ask", f"{shown} {reason}", (rule,))
+
+    def _about_files_git_shows(self, step: _Step) -> Iterator[Decision]:
+        """A query such as `git diff` shows files that it does not name."""
+        if not (query := naming_query(step.run.words[1:])):
+            return
+        for folder in sorted(step.folders):
+            paths = files_shown(folder, query, self._files.home, self._search_path)
+            if paths is None:
+                yield Decision("ask", "git may show files that a Read rule covers")
+            elif kept := min((path for path in paths if not self._files.may_read(path)), default=None):
+                yield Decision("ask", f"git would show {self._files.shown(kept)}, which a Read rule covers")
 
     def _about_paths(self, uses: Sequence[_Use], grants: Sequence[PathPattern]) -> Iterator[Decision]:
         for use in uses:
