@@ -134,3 +134,16 @@ def test_a_refusal_that_no_compaction_can_answer_is_explained_and_the_next_messa
 
     assert re.search(r"no compaction makes room.*The provider counts 250,000", refused.stderr)
     assert (answered.stdout, len(server.requests)) == ("Hello.\n", 2)
+
+
+def test_one_wildly_wrong_count_in_a_small_window_does_not_end_the_session(server, clew, env, project):
+    (project / "CLAUDE.md").write_text(prose(1_500))
+    server.allow_rewrites()
+    use_window(server, env, 8_000)
+    server.window = 200_000  # or it would refuse what it miscounts
+    server.script("One.", "Two.")
+    honest, server.tokenizer = server.tokenizer, lambda text: 3 * len(text)
+    clew("-p", "First.")
+    server.tokenizer = honest
+
+    assert clew("-p", "--continue", "Second.").stdout == "Two.\n"

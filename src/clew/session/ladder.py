@@ -83,6 +83,15 @@ class Ladder:
         elif (preamble.system, preamble.tools) != (state.preamble.system, state.preamble.tools):
             self.rewrite("refresh", "the prompt or the tools changed")
 
+    def doubt_count(self) -> None:
+        """Before a turn. If it is the calibration that leaves no room, let a new request correct it."""
+        state, session = self._state, self.session
+        if session.budgets.workable:
+            return
+        afresh = replace(state, meter=replace(state.meter, scale=Meter().scale))
+        if afresh.budgets(session.capacity, session.controls).workable:
+            self.rewrite("refresh", "the provider's last count left no room, and is taken again", afresh)
+
     def require_room(self) -> None:
         """Raises ContextLimitError if the preamble alone leaves no room to work."""
         if self.session.budgets.workable:

@@ -21,7 +21,7 @@ from clew.engine.handoff.names import Names, listed
 from clew.engine.handoff.summary import Summary, summarise
 from clew.engine.handoff.surroundings import Surroundings, WorkingFile
 from clew.engine.handoff.words import Said, Words
-from clew.engine.quoting import escape, is_reply
+from clew.engine.quoting import counted, escape, is_reply
 from clew.engine.reasoning import fit_for_rewrite
 from clew.engine.rewrites.clearing import is_job_result
 from clew.engine.rewrites.tail import choose_tail
@@ -223,10 +223,10 @@ def _report(kept: _Kept, before: State) -> str:
         "recent step": _steps(kept.tail),
         "running job": len(kept.ledger.jobs),
     }
-    things = [f"{number} {noun}{'' if number == 1 else 's'}" for noun, number in counts.items() if number]
+    things = [counted(number, noun) for noun, number in counts.items() if number]
     summary = " and a summary" if before.draft else ", with no new summary"
     parts = [
-        f"{_steps(before.view) - _steps(kept.tail)} steps left the view",
+        f"{counted(_steps(before.view) - _steps(kept.tail), 'step')} left the view",
         f"kept {', '.join([*things, 'the ledger'])}{summary}",
         *_words_that_gave_way(before.words, kept.words),
     ]

@@ -49,6 +49,7 @@ class Intake:
 
     async def _open(self) -> Preamble:
         preamble = await (self.prepare() if self._begun else self._begin())
+        self.loop.ladder.doubt_count()
         self.loop.ladder.require_room()
         return preamble
 
