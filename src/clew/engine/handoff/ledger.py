@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,7 +14,9 @@ from clew.engine.handoff.names import Names
 from clew.engine.handoff.tally import Tally, counts, tally
 from clew.engine.media import described
 from clew.engine.quoting import unwrapped
-from clew.shell.status import Stage, stages
+
+if TYPE_CHECKING:
+    from clew.shell.status import Stage
 
 KEPT_RUNS = 80
 _KEPT_FILES = 2_000  # past this, the file seen longest ago must be read again before an edit
@@ -69,8 +71,10 @@ class Run(Struct, frozen=True, omit_defaults=True):
 
 
 @lru_cache(maxsize=512)
-def stages_of(ran: CommandRan) -> tuple[Stage, ...]:
+def stages_of(ran: CommandRan) -> "tuple[Stage, ...]":
     """Parsed once, for the ledger's text and for the check of the summary, at every compaction."""
+    from clew.shell.status import stages  # kept out of the start-up
+
     return tuple(stages(ran.command, ran.exit_code, ran.pipe_status))
 
 
