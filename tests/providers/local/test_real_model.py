@@ -78,7 +78,7 @@ def test_a_session_reads_edits_runs_compacts_and_resumes(clew, env, clone, offli
         server.script(passage)
         assert clew("-p", "Recite the licence.", "--continue", "--model", "openai/scripted").returncode == 0
 
-    # The limit only saves time, should the summary ramble.
+    # The limits only save time, should the model ramble.
     go_on("Say hello.", CLAUDE_CODE_MAX_OUTPUT_TOKENS="500")
     (compaction,) = (event for event in logged(env, "rewrite") if event["kind"] == "compact")
     summary = logged(env, "summary")[0]["reply"]
@@ -87,9 +87,10 @@ def test_a_session_reads_edits_runs_compacts_and_resumes(clew, env, clone, offli
     assert summary["usage"]["input"] > WINDOW / 2
     assert [block["type"] for block in summary["blocks"]] == ["text"]
 
-    go_on("Say goodbye.")
+    go_on("Say goodbye.", CLAUDE_CODE_MAX_OUTPUT_TOKENS="100")
     compacted, resumed = (reply["usage"] for reply in logged(env, "reply")[-2:])
-    assert compacted["input"] + compacted["cache_read"] < resumed["input"] < WINDOW / 2
+    # After a usable summary, the steps that did not fit its request stay, and may fill half the window.
+    assert compacted["input"] + compacted["cache_read"] < resumed["input"] < WINDOW * 0.8
     assert logged(env, "overflowed") == []
 
 
