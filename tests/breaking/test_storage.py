@@ -223,8 +223,6 @@ def test_what_has_left_the_view_leaves_the_memory(server, env, project):
         heard[:] = [event for event in heard if isinstance(event, Reply)][1:2]
         gc.collect()
         own = (heard, tuple(heard))  # newer Pythons also list the call's tuple of arguments
-        return [
-            type(holder) for holder in gc.get_referrers(*heard) if holder is not own and holder not in own
-        ]
+        return [type(holder) for holder in gc.get_referrers(*heard) if holder not in own]
 
     assert driving(project, env, holders_of_an_early_reply, heard=heard) == []
