@@ -19,6 +19,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "hub: downloads and runs a real small model (make test-local)")
     config.addinivalue_line("markers", "packaging: installs Clew into a fresh venv (make test-packaging)")
     config.addinivalue_line("markers", "browser: drives Chromium, which must be on PATH")
+    config.addinivalue_line("markers", "published: runs published MCP servers (make test-mcp)")
     config.addinivalue_line("markers", "servers: runs real model servers on loopback (make test-servers)")
 
 

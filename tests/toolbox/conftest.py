@@ -94,7 +94,3 @@ def web(env):
     running = Web()
     yield running
     running.stop()
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "published: runs published MCP servers (make test-mcp)")
